@@ -115,6 +115,44 @@ impl Api {
     pub async fn outcome(&self, response: &Value) -> Value {
         Stream::of(self.request(Method::GET, &Self::path(response, "?stream=true"))).await.finish().await
     }
+
+    pub async fn attempts(&self, response: &Value) -> Vec<Value> {
+        self.get(&Self::path(response, "/trace")).await.ok()["attempts"].as_array().unwrap().clone()
+    }
+
+    pub async fn runners(&self) -> Vec<Value> {
+        self.get("/v1/runners").await.ok()["runners"].as_array().unwrap().clone()
+    }
+
+    /// Otherwise a base whose installation is about to fail could still get its starter harness.
+    pub(crate) async fn until_bases_settle(&self) {
+        let settled =
+            async || (!self.get("/v1/bases").await.json.to_string().contains("\"installing\"")).then_some(());
+        crate::eventually("installations to end", settled).await;
+    }
+
+    /// The same server, as that key sees it.
+    pub fn with_key(&self, key: &str) -> Self {
+        Self::new(self.client.base_url(), key, self.harness)
+    }
+
+    /// A new key of this tenant, with its description.
+    pub async fn new_key(&self, scopes: &[&str]) -> (Self, Value) {
+        let key = self.post("/v1/keys", json!({ "name": "test", "scopes": scopes })).await.ok();
+        (self.with_key(key["secret"].as_str().unwrap()), key)
+    }
+
+    /// The secret of a key with every scope but `operator`, in a new tenant.
+    pub async fn new_tenant_key(&self, name: &str) -> String {
+        let tenant = self.post("/v1/tenants", json!({ "name": name })).await.ok();
+        let key = json!({ "name": "admin", "scopes": ["read", "run", "manage"], "tenant_id": tenant["id"] });
+        self.post("/v1/keys", key).await.ok()["secret"].as_str().unwrap().to_owned()
+    }
+
+    /// `/v1/tenants/{id}` for this key's tenant.
+    pub async fn tenant_path(&self) -> String {
+        format!("/v1/tenants/{}", self.get("/v1/keys").await.ok()["keys"][0]["tenant_id"].as_str().unwrap())
+    }
 }
 
 impl Answer {

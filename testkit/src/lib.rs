@@ -2,21 +2,28 @@
 
 mod api;
 mod beacon;
+mod cluster;
 mod contract;
 mod fault_proxy;
 mod logs;
 mod network;
 mod postgres;
+mod process;
+mod relay;
+pub mod services;
 mod stack;
 
 use std::time::Duration;
 
 pub use api::{Answer, Api, Stream, items, text};
 pub use beacon::{Beacon, Caller};
+pub use cluster::{Cluster, Gateway, RUNNER_TOKEN, Runner};
 pub use contract::description;
 pub use fault_proxy::{Fault, FaultProxy};
-pub use network::isolate_network;
+pub use network::{isolate_network, reserve_port};
 pub use postgres::fresh_postgres_url;
+pub use process::Process;
+pub use relay::{Cut, Relay};
 pub use stack::{API_KEY, Builder, PROVIDER_KEY, Stack, command, is_alive, scratch_dir, signal};
 
 /// How long a test waits for something that should happen, before it fails instead of hanging.

@@ -1,6 +1,7 @@
 use std::cell::Cell;
-use std::net::UdpSocket;
+use std::net::{TcpListener, UdpSocket};
 use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use rustix::thread::UnshareFlags;
 
@@ -26,4 +27,17 @@ pub fn isolate_network() {
     // SAFETY: SIOCSIFFLAGS reads one `ifreq`, and this one outlives the call.
     let result = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) };
     assert_eq!(result, 0, "cannot bring loopback up: {}", std::io::Error::last_os_error());
+}
+
+/// A port below the range that the kernel hands out, so that it stays free while its server is stopped.
+pub fn reserve_port() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(20000);
+    isolate_network();
+    std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
+        .find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok())
+        .unwrap()
+}
+
+pub async fn is_listening(port: u16) -> bool {
+    tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()
 }

@@ -18,7 +18,7 @@ use crate::{Api, eventually, isolate_network, suite_variable};
 pub const API_KEY: &str = "trt_admin_key_for_tests";
 pub const PROVIDER_KEY: &str = "sk-provider-key-that-no-agent-may-see";
 const STAND_IN: &str = "terret-stand-in";
-const ORDINARY_UID: u32 = 65534;
+pub(crate) const ORDINARY_UID: u32 = 65534;
 
 #[derive(Default)]
 pub struct Builder {
@@ -63,7 +63,7 @@ pub fn command() -> Command {
     cleared(&built("terret"))
 }
 
-fn cleared(program: &Path) -> Command {
+pub(crate) fn cleared(program: &Path) -> Command {
     let mut command = Command::new(program);
     // Without npm on its PATH, Terret can download nothing.
     command.env_clear().env("PATH", "/nonexistent").current_dir("/").stdin(Stdio::null());
@@ -110,63 +110,79 @@ impl Builder {
     }
 
     pub async fn start(self) -> Stack {
-        isolate_network();
-        let directory = scratch_dir();
-        let (data_dir, agents) = (directory.path().join("data"), directory.path().join("agents"));
-        fs::create_dir(&data_dir).and(fs::create_dir(&agents)).unwrap();
-        copy(&built(STAND_IN), &agents.join(STAND_IN));
-        for (base, args) in [("stand-in", json!([])), ("stand-in-mute", json!(["--mute"]))] {
-            let program = json!(agents.join(STAND_IN));
-            let definition = format!(
-                "label = '{base}'\ndriver = 'acp'\napi = 'openai-responses'\nmodels = ['first', 'second']\n\
-                 program = {program}\n[launch]\nargs = {args}\nenv = {{ BROKER = '${{broker}}', TOKEN = '${{token}}', MODEL = '${{model}}' }}"
-            );
-            fs::write(agents.join(format!("{base}.toml")), definition).unwrap();
-        }
-
-        let mut launch = command();
+        let (directory, mut launch) = (scratch_dir(), command());
+        let data_dir = directory.path().join("data");
+        fs::create_dir(&data_dir).unwrap();
         if self.without_root {
-            copy(&built("terret"), &agents.join("terret"));
+            let program = directory.path().join("terret");
+            copy(&built("terret"), &program);
             std::os::unix::fs::chown(&data_dir, Some(ORDINARY_UID), Some(ORDINARY_UID)).unwrap();
-            launch = cleared(&agents.join("terret"));
+            launch = cleared(&program);
             launch.uid(ORDINARY_UID).gid(ORDINARY_UID);
         }
-        let model =
-            ScriptedModel::start(Options { key: Some(PROVIDER_KEY.into()), ..self.model }).await.unwrap();
+        let harness = self.harness();
+        let (model, variables) = self.prepare(directory.path()).await;
         launch.args(["serve", "--listen=127.0.0.1:0", "--log-format=json", "--log-level=debug"]);
-        launch
-            .env("TERRET_DRAIN_SECONDS", "0")
-            .env("TERRET_DATA_DIR", &data_dir)
-            .env("TERRET_BASES_DIR", &agents)
-            .env("TERRET_SESSION_READABLE", &agents);
-        launch
-            .env("TERRET_API_KEY", API_KEY)
-            .env("OPENAI_API_KEY", PROVIDER_KEY)
-            .env("OPENAI_BASE_URL", format!("{}/v1", model.origin()));
-        if self.real_cli.is_some() {
-            launch.env("ANTHROPIC_API_KEY", PROVIDER_KEY).env("ANTHROPIC_BASE_URL", model.origin());
-            launch.env("GEMINI_API_KEY", PROVIDER_KEY).env("GOOGLE_GEMINI_BASE_URL", model.origin());
-            let url = format!("{}/v1", model.origin());
-            let chat = json!([{ "name": "chat", "provider": "compatible", "base_url": url, "api_key": PROVIDER_KEY }]);
-            launch.env("TERRET_CONNECTIONS", chat.to_string());
-            // `cargo xtask test` links a Node.js there that is new enough for every CLI.
-            let node = format!("{}/node", suite_variable("TERRET_TEST_TOOLS_DIR"));
-            launch.env("TERRET_SESSION_PATH", format!("{node}/bin:/usr/local/bin:/usr/bin:/bin"));
-            launch.env("TERRET_SESSION_READABLE", format!("{},{node}", agents.display()));
-        }
-        for (name, value) in self.variables {
-            match value {
-                Some(value) => launch.env(name, value),
-                None => launch.env_remove(name),
-            };
-        }
+        launch.env("TERRET_DATA_DIR", &data_dir).envs(variables);
 
-        let harness = self.real_cli.unwrap_or("stand-in");
         let (api, url, logs) = (Api::new("", "", None), String::new(), Logs::default());
         let mut stack =
             Stack { api, url, model, data_dir, harness, launch, serve: None, logs, _directory: directory };
         stack.start_again().await;
         stack
+    }
+
+    pub(crate) fn harness(&self) -> &'static str {
+        self.real_cli.unwrap_or("stand-in")
+    }
+
+    /// Starts the model and puts the stand-in agent in `directory`. Returns Terret's variables too.
+    pub(crate) async fn prepare(self, directory: &Path) -> (ScriptedModel, BTreeMap<String, String>) {
+        let agents = directory.join("agents");
+        install_stand_in(&agents);
+        let model =
+            ScriptedModel::start(Options { key: Some(PROVIDER_KEY.into()), ..self.model }).await.unwrap();
+        let (agents, origin) = (agents.display().to_string(), model.origin().to_string());
+        let mut variables = vec![
+            ("TERRET_DRAIN_SECONDS", "0".into()),
+            ("TERRET_BASES_DIR", agents.clone()),
+            ("TERRET_SESSION_READABLE", agents.clone()),
+            ("TERRET_API_KEY", API_KEY.into()),
+            ("OPENAI_API_KEY", PROVIDER_KEY.into()),
+            ("OPENAI_BASE_URL", format!("{origin}/v1")),
+        ];
+        if self.real_cli.is_some() {
+            let url = format!("{origin}/v1");
+            let chat = json!([{ "name": "chat", "provider": "compatible", "base_url": url, "api_key": PROVIDER_KEY }]);
+            // `cargo xtask test` links a Node.js there that is new enough for every CLI.
+            let node = format!("{}/node", suite_variable("TERRET_TEST_TOOLS_DIR"));
+            variables.extend([
+                ("ANTHROPIC_API_KEY", PROVIDER_KEY.into()),
+                ("ANTHROPIC_BASE_URL", origin.clone()),
+                ("GEMINI_API_KEY", PROVIDER_KEY.into()),
+                ("GOOGLE_GEMINI_BASE_URL", origin),
+                ("TERRET_CONNECTIONS", chat.to_string()),
+                ("TERRET_SESSION_PATH", format!("{node}/bin:/usr/local/bin:/usr/bin:/bin")),
+                ("TERRET_SESSION_READABLE", format!("{agents},{node}")),
+            ]);
+        }
+        let mut variables: BTreeMap<_, _> =
+            variables.into_iter().map(|(name, value)| (name.to_owned(), Some(value))).collect();
+        variables.extend(self.variables);
+        (model, variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
+    }
+}
+
+fn install_stand_in(agents: &Path) {
+    fs::create_dir(agents).unwrap();
+    copy(&built(STAND_IN), &agents.join(STAND_IN));
+    for (base, args) in [("stand-in", json!([])), ("stand-in-mute", json!(["--mute"]))] {
+        let program = json!(agents.join(STAND_IN));
+        let definition = format!(
+            "label = '{base}'\ndriver = 'acp'\napi = 'openai-responses'\nmodels = ['first', 'second']\n\
+             program = {program}\n[launch]\nargs = {args}\nenv = {{ BROKER = '${{broker}}', TOKEN = '${{token}}', MODEL = '${{model}}' }}"
+        );
+        fs::write(agents.join(format!("{base}.toml")), definition).unwrap();
     }
 }
 
@@ -195,11 +211,7 @@ impl Stack {
         self.url =
             outcome["url"].as_str().unwrap_or_else(|| panic!("Terret did not start: {outcome}")).to_owned();
         self.api = self.api_for(API_KEY);
-        // Otherwise a base whose installation is about to fail could still get its starter harness.
-        let settled = async || {
-            (!self.api.get("/v1/bases").await.json.to_string().contains("\"installing\"")).then_some(())
-        };
-        eventually("installations to end", settled).await;
+        self.api.until_bases_settle().await;
     }
 
     pub fn set_variable(&mut self, name: &str, value: &str) {
@@ -257,25 +269,16 @@ impl Stack {
         Api::new(&self.url, key, Some(self.harness))
     }
 
-    /// A new key of the default tenant, with its description.
     pub async fn key(&self, scopes: &[&str]) -> (Api, Value) {
-        let key = self.api.post("/v1/keys", json!({ "name": "test", "scopes": scopes })).await.ok();
-        (self.api_for(key["secret"].as_str().unwrap()), key)
+        self.api.new_key(scopes).await
     }
 
-    /// The secret of a key with every scope but `operator`, in a new tenant.
     pub async fn tenant_key(&self, name: &str) -> String {
-        let tenant = self.api.post("/v1/tenants", json!({ "name": name })).await.ok();
-        let key = json!({ "name": "admin", "scopes": ["read", "run", "manage"], "tenant_id": tenant["id"] });
-        self.api.post("/v1/keys", key).await.ok()["secret"].as_str().unwrap().to_owned()
+        self.api.new_tenant_key(name).await
     }
 
-    /// `/v1/tenants/{id}` for the default tenant.
     pub async fn tenant_path(&self) -> String {
-        format!(
-            "/v1/tenants/{}",
-            self.api.get("/v1/keys").await.ok()["keys"][0]["tenant_id"].as_str().unwrap()
-        )
+        self.api.tenant_path().await
     }
 
     pub async fn tenant(&self, name: &str) -> Api {

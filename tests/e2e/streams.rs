@@ -67,36 +67,17 @@ async fn a_stream_holds_only_data_frames_and_comments() {
 }
 
 mod nginx {
-    use std::net::{TcpListener, TcpStream};
-
-    use terret_testkit::{API_KEY, Api, Stack, eventually, scratch_dir, suite_variable};
+    use terret_testkit::services::Nginx;
+    use terret_testkit::{API_KEY, Api, Stack};
 
     #[tokio::test]
     #[ignore = "needs nginx"]
     async fn events_arrive_one_by_one_through_its_default_settings() {
-        let (stack, directory) = (Stack::start().await, scratch_dir());
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let temp_paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-            .map(|kind| format!("{kind}_temp_path {kind};"))
-            .concat();
-        let configuration = format!(
-            "daemon off; master_process off; pid pid; events {{}}
-             http {{ access_log off; {temp_paths} server {{ listen {address}; location / {{ proxy_pass {}; }} }} }}",
-            stack.url
-        );
-        std::fs::write(directory.path().join("nginx.conf"), configuration).unwrap();
-        let mut nginx = tokio::process::Command::new(suite_variable("TERRET_TEST_NGINX"));
-        let _nginx = nginx
-            .env_clear()
-            .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
-            .arg(directory.path())
-            .kill_on_drop(true)
-            .spawn()
-            .unwrap();
-        eventually("nginx to listen", async || TcpStream::connect(address).ok()).await;
+        let stack = Stack::start().await;
+        let nginx = Nginx::start("", &format!("proxy_pass {};", stack.url)).await;
 
         // The task never ends by itself, so a buffered delta would never come.
-        let api = Api::new(&format!("http://{address}"), API_KEY, Some("stand-in"));
+        let api = Api::new(&nginx.url(), API_KEY, Some("stand-in"));
         let mut stream = api.stream("[[say:early]][[wait]]").await;
         let accepted = stream.created().await;
         assert_eq!(stream.until("response.output_text.delta").await["delta"], "early");

@@ -76,7 +76,7 @@ fn run_group(
     let mut variables = Vec::new();
     for suite in suites {
         match setups.entry(suite.module).or_insert_with(|| (suite.prepare)(workspace)) {
-            Ok(setup) => variables.extend(setup.variable.clone()),
+            Ok(setup) => variables.extend(setup.variables.clone()),
             Err(error) => return Ok(Outcome::Broken(format!("cannot prepare {}: {error:#}", suite.module))),
         }
     }

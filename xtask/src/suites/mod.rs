@@ -2,6 +2,7 @@
 
 mod browser;
 mod cluster;
+mod postgres;
 mod sdk_clients;
 mod tools;
 
@@ -26,12 +27,19 @@ pub struct Suite {
 /// The suite that runs only when it is asked for.
 pub const ALL_HARNESSES: &str = "all_harnesses";
 
+pub const CLUSTER: Suite = Suite {
+    module: "cluster",
+    available: || geteuid().is_root() && cluster::find_servers().is_ok(),
+    remedy: "run as root, with curl, PostgreSQL's server, redis-server, nginx and SeaweedFS's weed installed",
+    prepare: |_| cluster::find_servers(),
+};
+
 pub const SUITES: &[Suite] = &[
     Suite {
         module: "postgres",
-        available: || cluster::find_initdb().is_some(),
+        available: || postgres::find_initdb().is_some(),
         remedy: "install PostgreSQL's server (Debian: postgresql)",
-        prepare: |_| cluster::start(),
+        prepare: |_| postgres::start(),
     },
     Suite { module: "real_cli", available: has_npm, remedy: "install npm", prepare: tools::install },
     Suite {
@@ -53,6 +61,7 @@ pub const SUITES: &[Suite] = &[
         remedy: "install nginx (Debian: nginx-light)",
         prepare: |_| Ok(Setup::with("TERRET_TEST_NGINX", find_nginx().context("no nginx")?)),
     },
+    CLUSTER,
     Suite {
         module: "libreoffice",
         available: || ["soffice", "python3"].into_iter().all(|program| process::find(program, []).is_some()),
@@ -76,14 +85,14 @@ pub const SUITES: &[Suite] = &[
 /// What a suite's tests are given.
 #[derive(Default)]
 pub struct Setup {
-    pub variable: Option<(&'static str, OsString)>,
+    pub variables: Vec<(&'static str, OsString)>,
     /// Stops when dropped.
     _service: Option<Box<dyn Any>>,
 }
 
 impl Setup {
     fn with(name: &'static str, value: impl Into<OsString>) -> Self {
-        Self { variable: Some((name, value.into())), _service: None }
+        Self { variables: vec![(name, value.into())], _service: None }
     }
 }
 

@@ -1,0 +1,127 @@
+//! A server that a test started, and can stop and start again.
+
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::{io, ptr};
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::logs::Logs;
+use crate::{eventually, signal};
+
+pub struct Process {
+    command: Command,
+    child: Option<Child>,
+    /// Ends it at once, with all that it started.
+    final_signal: Signal,
+    logs: Logs,
+}
+
+impl Process {
+    #[expect(unsafe_code)]
+    pub(crate) fn start(mut command: Command, final_signal: Signal) -> Self {
+        let end_with_the_test =
+            move || Ok(rustix::process::set_parent_process_death_signal(Some(final_signal))?);
+        // SAFETY: the closure makes one system call.
+        unsafe { command.pre_exec(end_with_the_test) };
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut process = Self { command, child: None, final_signal, logs: Logs::default() };
+        process.start_again();
+        process
+    }
+
+    pub fn start_again(&mut self) {
+        assert!(self.child.is_none(), "it is still running");
+        let child = self.child.insert(self.command.spawn().unwrap());
+        self.logs.collect(child.stdout.take().unwrap());
+        self.logs.collect(child.stderr.take().unwrap());
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.as_ref().expect("it was stopped").id()
+    }
+
+    /// Sends the signal to a process that must have lived until now, and waits for its end.
+    pub async fn end(&mut self, with: Signal) -> ExitStatus {
+        self.assert_running();
+        signal(self.pid(), with);
+        let child = self.child.as_mut().unwrap();
+        let status = eventually("a process to end", async || child.try_wait().unwrap()).await;
+        self.child = None;
+        status
+    }
+
+    pub async fn kill(&mut self) {
+        self.end(Signal::KILL).await;
+    }
+
+    pub fn assert_running(&mut self) {
+        let status = self.child.as_mut().expect("it was stopped").try_wait().unwrap();
+        if let Some(status) = status {
+            self.child = None;
+            panic!("{} ended by itself: {status}", self.command.get_program().display());
+        }
+    }
+
+    /// Waits until the server, which must not end meanwhile, is ready.
+    pub(crate) async fn until(&mut self, what: &str, mut is_ready: impl AsyncFnMut() -> bool) {
+        eventually(what, async || {
+            self.assert_running();
+            is_ready().await.then_some(())
+        })
+        .await;
+    }
+
+    pub fn logs(&self) -> Vec<Value> {
+        self.logs.all()
+    }
+
+    /// The first log entry whose message contains `words`, once there is one.
+    pub async fn logged(&self, words: &str) -> Value {
+        self.logs.wait_for(0, |line| line["message"].as_str().is_some_and(|text| text.contains(words))).await
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.child.take().filter(|child| crate::is_alive(child.id())) {
+            signal(child.id(), self.final_signal);
+            signal(child.id(), Signal::CONT);
+            _ = child.wait();
+        }
+        if std::thread::panicking() {
+            eprintln!("-- {} {:?}", self.command.get_program().display(), self.command.get_args().next());
+            let logs = self.logs();
+            logs[logs.len().saturating_sub(15)..].iter().for_each(|line| eprintln!("{line}"));
+        }
+    }
+}
+
+/// Gives the command a mount namespace in which `directory` appears at `place`. It needs root.
+#[expect(unsafe_code)]
+pub(crate) fn bind(command: &mut Command, directory: &Path, place: &Path) {
+    let [directory, place] =
+        [directory, place].map(|path| CString::new(path.as_os_str().as_bytes()).unwrap());
+    let enter = move || {
+        // SAFETY: each pointer is null or a string that outlives the call.
+        let failed = unsafe {
+            libc::unshare(libc::CLONE_NEWNS) != 0
+                || libc::mount(
+                    ptr::null(),
+                    c"/".as_ptr(),
+                    ptr::null(),
+                    libc::MS_REC | libc::MS_PRIVATE,
+                    ptr::null(),
+                ) != 0
+                || libc::mount(directory.as_ptr(), place.as_ptr(), ptr::null(), libc::MS_BIND, ptr::null())
+                    != 0
+        };
+        if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+    };
+    // SAFETY: the closure only makes system calls.
+    unsafe { command.pre_exec(enter) };
+}
