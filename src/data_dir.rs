@@ -1,7 +1,6 @@
 //! Where Terret keeps things, and who owns them.
 
 use std::fs::{self, DirBuilder};
-use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, lchown};
 use std::path::{Path, PathBuf};
 
@@ -87,29 +86,20 @@ impl Tools {
 /// The gateway's private part of the data directory.
 pub struct State {
     pub database_url: String,
-    directory: PathBuf,
-}
-
-impl State {
-    pub fn blob_dir(&self) -> PathBuf {
-        self.directory.join("blobs")
-    }
-
-    /// The key for an operator who keeps none elsewhere. It is made on first use.
-    pub fn master_key(&self) -> anyhow::Result<Secret> {
-        let path = self.directory.join("master.key");
-        if !path.try_exists()? {
-            let mut file = tempfile::NamedTempFile::new_in(&self.directory)?;
-            writeln!(file, "{}", Secret::generate("").expose())?;
-            file.as_file().sync_all()?;
-            file.persist_noclobber(&path)?;
-        }
-        let text = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(text.trim_start_matches('\u{feff}').trim().into())
-    }
+    pub directory: PathBuf,
 }
 
 impl Database {
+    pub fn url(&self) -> Option<&str> {
+        self.database_url.as_ref().map(Secret::expose).filter(|url| !url.is_empty())
+    }
+
+    /// The user that `enter` would become as root.
+    pub fn owner(&self, data_dir: &DataDir) -> anyhow::Result<u32> {
+        let owner = data_dir.path()?.join("state").metadata().map(|state| state.uid());
+        Ok(owner.ok().filter(|&uid| uid != 0).unwrap_or(self.service_uid))
+    }
+
     /// Makes the state directory and, as root, becomes its owner for good. Call it before starting a thread.
     pub fn enter(&self, data_dir: &DataDir) -> anyhow::Result<State> {
         let directory = data_dir.create()?.join("state");
@@ -124,8 +114,8 @@ impl Database {
             }
             terret_sandbox::become_user(directory.metadata()?.uid()).context("cannot give up root")?;
         }
-        let database_url = match self.database_url.as_ref().filter(|url| !url.expose().is_empty()) {
-            Some(url) => url.expose().to_owned(),
+        let database_url = match self.url() {
+            Some(url) => url.to_owned(),
             None => {
                 let file = directory.join("terret.db");
                 let file = file.to_str().context("the data directory's path must be UTF-8")?;

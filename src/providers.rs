@@ -53,7 +53,7 @@ pub fn given(variable: &str, secret: &Option<Secret>) -> anyhow::Result<Option<S
     Ok(secret.map(Secret::from))
 }
 
-fn filled(text: Option<&str>) -> Option<&str> {
+pub fn filled(text: Option<&str>) -> Option<&str> {
     text.map(|text| text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty())
 }
 

@@ -1,7 +1,7 @@
 //! The one error type of the gateway's operations.
 
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, io};
 
 use serde_json::Value;
 use terret_protocol::error::{ErrorBody, ErrorCode};
@@ -21,6 +21,14 @@ pub struct Parts {
     pub cause: Option<String>,
 }
 
+enum Storage {
+    Database,
+    Blobs,
+}
+
+const UNREACHABLE: &str = "cannot be reached";
+const FULL: &str = "is out of space";
+
 impl Error {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         Self(Box::new(Parts { code, body: ErrorBody::new(code, message), retry_after: None, cause: None }))
@@ -37,10 +45,24 @@ impl Error {
     }
 
     pub fn internal(cause: impl fmt::Display) -> Self {
-        let mut error =
-            Self::new(ErrorCode::Internal, "The server failed; its log has the cause under this request id.");
-        error.0.cause = Some(cause.to_string());
-        error
+        Self::new(ErrorCode::Internal, "The server failed; its log has the cause under this request id.")
+            .because(cause)
+    }
+
+    /// `state` completes "The database ..." or "The blob store ...".
+    fn outage(storage: Storage, state: &str, cause: impl fmt::Display) -> Self {
+        let (name, noun) = match storage {
+            Storage::Database => ("database", "database"),
+            Storage::Blobs => ("blobs", "blob store"),
+        };
+        Self::new(ErrorCode::StorageUnavailable, format!("The {noun} {state}. Try again later."))
+            .with("storage", name)
+            .because(format!("the {noun} {state}: {cause}"))
+    }
+
+    fn because(mut self, cause: impl fmt::Display) -> Self {
+        self.0.cause = Some(cause.to_string());
+        self
     }
 
     pub fn param(mut self, param: impl Into<String>) -> Self {
@@ -102,6 +124,7 @@ resources! {
     HarnessId => HarnessNotFound, "harness";
     KeyId => KeyNotFound, "key";
     ResponseId => ResponseNotFound, "response";
+    RunnerId => RunnerNotFound, "runner";
     SessionId => SessionNotFound, "session";
     TenantId => TenantNotFound, "tenant";
     UserId => UserNotFound, "user";
@@ -117,13 +140,56 @@ impl std::error::Error for Error {}
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        Self::internal(format!("the database failed: {error}"))
+        let state = match &error {
+            sqlx::Error::Io(_) | sqlx::Error::Tls(_) => Some(UNREACHABLE),
+            sqlx::Error::PoolTimedOut => Some("cannot be reached, or is too busy"),
+            sqlx::Error::Database(error) => error.code().and_then(|code| database_state(&code)),
+            _ => None,
+        };
+        match state {
+            Some(state) => Self::outage(Storage::Database, state, error),
+            None => Self::internal(format!("the database failed: {error}")),
+        }
+    }
+}
+
+/// What a code says of the database, unless the statement is to blame.
+fn database_state(code: &str) -> Option<&'static str> {
+    const SQLSTATE_LENGTH: usize = 5;
+    const CANNOT_WRITE: &str = "cannot be written to";
+    if code.len() == SQLSTATE_LENGTH {
+        return match (&code[..2], code) {
+            (_, "53100") => Some(FULL),
+            (_, "25006") | ("58", _) => Some(CANNOT_WRITE),
+            ("08", _) => Some(UNREACHABLE),
+            ("53", _) => Some("is too busy"),
+            (_, "57P01" | "57P02" | "57P03") => Some("is restarting"),
+            _ => None,
+        };
+    }
+    // SQLite's BUSY; READONLY, IOERR and CANTOPEN; and FULL. The higher bits only refine them.
+    match code.parse::<u32>().ok()? & 0xff {
+        5 => Some("is too busy"),
+        8 | 10 | 14 => Some(CANNOT_WRITE),
+        13 => Some(FULL),
+        _ => None,
     }
 }
 
 impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
-        Self::internal(format!("the object store failed: {error}"))
+        use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        let kind = causes.filter_map(|cause| cause.downcast_ref()).map(io::Error::kind).next();
+        let state = match (&error, kind) {
+            (_, Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)) => FULL,
+            (PermissionDenied { .. } | Unauthenticated { .. }, _) => "refuses this server's credentials",
+            (NotFound { .. }, _) => {
+                return Self::internal(format!("the blob store lacks something: {error}"));
+            }
+            _ => "cannot be reached, or is failing",
+        };
+        Self::outage(Storage::Blobs, state, error)
     }
 }
 
@@ -136,5 +202,21 @@ impl From<serde_json::Error> for Error {
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
         Self::internal(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_is_told_from_a_bad_statement() {
+        for code in ["53100", "53300", "57P01", "57P03", "08006", "25006", "13", "5", "4874"] {
+            assert!(database_state(code).is_some(), "{code}");
+        }
+        // 23053 would end in SQLite's FULL, if it were taken for a number.
+        for code in ["23505", "42601", "40P01", "23053", "1", "2067", "787"] {
+            assert_eq!(database_state(code), None, "{code}");
+        }
     }
 }

@@ -45,7 +45,8 @@ impl Secrets {
                 format!("A tenant may have {MAX_SECRETS} secrets."),
             ));
         }
-        Ok(self.store.put_secret(actor, &name, &self.vault.seal(&actor.tenant, &value.into())?).await?)
+        let sealed = self.vault.seal(&actor.tenant, &value.into()).await?;
+        Ok(self.store.put_secret(actor, &name, &sealed).await?)
     }
 
     pub async fn delete(&self, actor: &Actor, name: &str) -> Result<()> {

@@ -1,6 +1,7 @@
 //! One file for each subcommand.
 
 mod admin;
+mod backup;
 mod completions;
 mod console;
 mod demo;
@@ -8,6 +9,7 @@ mod doctor;
 mod gateway;
 mod harness;
 mod harness_config;
+mod master_key;
 mod remote;
 mod run;
 mod runner;
@@ -16,6 +18,7 @@ mod session;
 
 use std::process::ExitCode;
 
+pub use self::remote::text_file;
 use crate::cli::Invocation;
 
 #[derive(clap::Subcommand)]
@@ -38,6 +41,13 @@ pub enum Subcommand {
     /// Create API keys
     #[command(subcommand)]
     Key(admin::Key),
+    /// Write the database and the stored files to one file, also while Terret runs
+    Backup(backup::Backup),
+    /// Fill an empty database and blob store from a backup
+    Restore(backup::Restore),
+    /// Rotate the key that encrypts stored secrets
+    #[command(subcommand)]
+    MasterKey(master_key::MasterKey),
     /// Find what would keep tasks from running
     Doctor(doctor::Doctor),
     /// Print a shell's completion script
@@ -53,7 +63,11 @@ pub enum Subcommand {
 }
 
 pub fn run(Invocation { cli, settings, file }: Invocation) -> anyhow::Result<ExitCode> {
-    cli.logging.start();
+    cli.logging.start(match &cli.command {
+        Subcommand::Gateway(gateway) => Some(&gateway.traces),
+        Subcommand::Runner(runner) => Some(&runner.traces),
+        _ => None,
+    });
     match cli.command {
         Subcommand::Serve(serve) => serve.run(&settings, file),
         Subcommand::Demo(demo) => demo.run(&settings, file),
@@ -62,6 +76,9 @@ pub fn run(Invocation { cli, settings, file }: Invocation) -> anyhow::Result<Exi
         Subcommand::Harness(harness) => harness.run(),
         Subcommand::Tenant(tenant) => tenant.run(),
         Subcommand::Key(key) => key.run(),
+        Subcommand::Backup(backup) => backup.run(),
+        Subcommand::Restore(restore) => restore.run(),
+        Subcommand::MasterKey(master_key) => master_key.run(),
         Subcommand::Doctor(doctor) => return doctor.run(),
         Subcommand::Completions(completions) => completions.run(),
         Subcommand::Conformance(options) => return crate::role::block_on(terret_conformance::run(options)),

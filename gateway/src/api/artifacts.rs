@@ -45,7 +45,7 @@ pub async fn archive(
 ) -> Result<Response> {
     let session = gateway.session(&caller.tenant, &id).await?;
     let files = gateway.store.artifacts(&caller.tenant, &session.id).await?;
-    Ok(attachment(&format!("{id}.zip"), gateway.archive(files)))
+    Ok(attachment(&format!("{id}.zip"), gateway.archive(files).await?))
 }
 
 /// Download an artifact

@@ -148,7 +148,7 @@ impl Connections {
     pub async fn create(&self, owner: &Actor, mut written: ConnectionWrite) -> Result<ConnectionId> {
         let (shared, key) =
             (written.shared == Some(true), written.api_key.take().unwrap_or_else(|| "".into()));
-        let sealed_key = Some(self.secrets.vault.seal(&owner.tenant, &key)?);
+        let sealed_key = Some(self.secrets.vault.seal(&owner.tenant, &key).await?);
         let (name, settings, _) = written.check(key)?;
         let mut siblings = self.all(&owner.tenant).await?;
         siblings.retain(|source| source.record.shared == shared);
@@ -201,7 +201,7 @@ impl Connections {
             .take()
             .or(kept)
             .ok_or_else(|| Error::invalid("api_key", "A new provider or URL needs the key again."))?;
-        let sealed_key = Some(self.secrets.vault.seal(&before.tenant, &key)?);
+        let sealed_key = Some(self.secrets.vault.seal(&before.tenant, &key).await?);
         let record = StoredConnection { settings: written.check(key)?.1, sealed_key, ..before.clone() };
         if self.store.update_connection(owner, &record).await? { Ok(()) } else { Err(record.id.not_found()) }
     }

@@ -17,12 +17,16 @@ const BUFFER_BYTES: usize = 64 << 10;
 const REGULAR_FILE: u16 = 0o100644;
 
 impl Gateway {
-    pub(crate) fn archive(&self, files: Vec<File>) -> ByteStream {
+    pub(crate) async fn archive(&self, files: Vec<File>) -> Result<ByteStream> {
+        // An outage can be told as an error only before the answer has begun.
+        if let Some(first) = files.first() {
+            drop(self.blobs.read(&first.tenant, vec![first.content.digest.clone()], None).await?);
+        }
         let (writer, reader) = tokio::io::duplex(BUFFER_BYTES);
         let writing = tokio::spawn(write(self.blobs.clone(), files, writer));
         // A failure has to break the download, or half an archive would pass for a whole one.
         let ending = stream::once(async { writing.await?.map(|()| bytes::Bytes::new()) });
-        ReaderStream::with_capacity(reader, BUFFER_BYTES).map_err(Error::internal).chain(ending).boxed()
+        Ok(ReaderStream::with_capacity(reader, BUFFER_BYTES).map_err(Error::internal).chain(ending).boxed())
     }
 }
 

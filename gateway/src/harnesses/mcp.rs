@@ -143,7 +143,7 @@ impl Gateway {
                 format!("A header's value is one line of up to {MAX_VALUE_BYTES} bytes."),
             ));
         }
-        self.secrets.vault.seal(tenant, &value.into()).map(Credential::Sealed)
+        self.secrets.vault.seal(tenant, &value.into()).await.map(Credential::Sealed)
     }
 }
 

@@ -66,6 +66,13 @@ impl Owning<'_> {
         self.trash_unowned(column(released, "digest")?).await
     }
 
+    async fn release_expired(&mut self, holder: &str, now_ms: i64) -> Result<()> {
+        let released =
+            sqlx::query("DELETE FROM blob_owners WHERE owner = $1 AND expires_at <= $2 RETURNING digest");
+        let released = released.bind(holder).bind(now_ms).fetch_all(&mut *self.write).await?;
+        self.trash_unowned(column(released, "digest")?).await
+    }
+
     pub async fn release(&mut self, owner: &str, digests: Vec<String>) -> Result<()> {
         let statement =
             Bulk::new("DELETE FROM blob_owners WHERE owner = $1 AND digest IN ({list})", [owner.into()]);
@@ -106,8 +113,12 @@ async fn trash(write: &mut Write, locations: &[String], due_at: i64) -> Result<(
     Bulk::new(sql, []).insert(write, rows).await.map(drop)
 }
 
+/// Fails if a gateway has begun to delete one of them, which it does when the write has taken too long.
 async fn untrash(write: &mut Write, locations: &[String]) -> Result<()> {
-    Bulk::new("DELETE FROM trash WHERE location IN ({list})", []).over(write, locations).await.map(drop)
+    let statement =
+        Bulk::new("DELETE FROM trash WHERE due_at > 0 AND location IN ({list}) RETURNING location", []);
+    let is_whole = statement.over(write, locations).await?.len() == locations.len();
+    if is_whole { Ok(()) } else { Err(sqlx::Error::RowNotFound) }
 }
 
 impl Store {
@@ -200,23 +211,40 @@ impl Store {
     pub async fn release_abandoned_blobs_of_any_tenant(&self, now_ms: i64) -> Result<()> {
         let rows = sqlx::query("SELECT DISTINCT tenant_id, owner FROM blob_owners WHERE expires_at <= $1");
         for row in rows.bind(now_ms).fetch_all(&self.pool).await? {
-            self.release_blobs(&row.id("tenant_id")?, &row.try_get::<String, _>("owner")?).await?;
+            let tenant = row.id("tenant_id")?;
+            let mut owning = self.owning(&tenant, Durability::Unsynced).await?;
+            // Another gateway may have renewed some of them since.
+            owning.release_expired(&row.try_get::<String, _>("owner")?, now_ms).await?;
+            owning.commit().await?;
         }
         Ok(())
     }
 
-    /// Some of the objects that are due for deletion.
+    /// Some of the objects that are due for deletion. None is while a backup runs, whose snapshot may need it.
     pub async fn trash_of_any_tenant(&self, now_ms: i64) -> Result<Vec<String>> {
-        let rows = sqlx::query("SELECT location FROM trash WHERE due_at <= $1 LIMIT 250")
-            .bind(now_ms)
-            .fetch_all(&self.pool)
-            .await?;
+        let rows = sqlx::query(
+            "SELECT location FROM trash
+             WHERE due_at <= $1 AND NOT EXISTS (SELECT 1 FROM backups WHERE expires_at > $1) LIMIT 250",
+        )
+        .bind(now_ms)
+        .fetch_all(&self.pool)
+        .await?;
         column(rows, "location")
+    }
+
+    /// Returns those that are still in the trash, and now stay there. The commit is synced, and with it the ones
+    /// that freed them: otherwise a crash could bring back a blob whose object is gone.
+    pub async fn condemn_objects(&self, locations: &[String]) -> Result<Vec<String>> {
+        let mut write = self.write().await?;
+        let statement =
+            Bulk::new("UPDATE trash SET due_at = -1 WHERE location IN ({list}) RETURNING location", []);
+        let condemned = column(statement.over(&mut write, locations).await?, "location")?;
+        write.commit().await.map(|()| condemned)
     }
 
     pub async fn forget_objects(&self, locations: &[String]) -> Result<()> {
         let mut write = self.write_with(Durability::Unsynced).await?;
-        untrash(&mut write, locations).await?;
+        Bulk::new("DELETE FROM trash WHERE location IN ({list})", []).over(&mut write, locations).await?;
         write.commit().await
     }
 }

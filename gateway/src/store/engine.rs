@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::time::Duration;
 
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
@@ -10,10 +11,16 @@ use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
 
 use super::Result;
 
-const MIGRATIONS: &[(&str, &str)] = &[("initial", include_str!("../../migrations/0001_initial.sql"))];
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("initial", include_str!("../../migrations/0001_initial.sql")),
+    ("upkeep", include_str!("../../migrations/0002_upkeep.sql")),
+];
+pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 
 const SQLITE_READERS: u32 = 4;
 const POSTGRES_CONNECTIONS: u32 = 16;
+/// How long a query waits for a connection before the database counts as out of reach.
+const POSTGRES_PATIENCE: Duration = Duration::from_secs(5);
 const SQLITE_SYNCED: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL";
 const SQLITE_UNSYNCED: &str =
     "PRAGMA busy_timeout = 10000; PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL";
@@ -44,7 +51,7 @@ pub(super) enum Durability {
 
 pub(super) struct Write {
     transaction: Transaction<'static, Any>,
-    _turn: Option<OwnedMutexGuard<()>>,
+    turn: Option<OwnedMutexGuard<()>>,
     trash_filled: Arc<Notify>,
     pub fills_trash: bool,
 }
@@ -52,8 +59,19 @@ pub(super) struct Write {
 impl Store {
     /// Connects to a `sqlite:` or `postgres:` URL and brings its schema up to date.
     pub async fn open(url: &str) -> Result<Self> {
+        let store = Self::connect(url).await?;
+        store.migrate(SCHEMA_VERSION).await?;
+        if store.has_rows("restores").await? {
+            let reason = "a restore into it has not finished; if it was cut off, restore into an empty one";
+            return Err(sqlx::Error::Configuration(reason.into()));
+        }
+        Ok(store)
+    }
+
+    /// Leaves the schema as it is.
+    pub async fn connect(url: &str) -> Result<Self> {
         sqlx::any::install_default_drivers();
-        let store = if url.starts_with("sqlite:") {
+        Ok(if url.starts_with("sqlite:") {
             let synced = sqlite_pool(url, 1, SQLITE_SYNCED).await?;
             let unsynced = sqlite_pool(url, 1, SQLITE_UNSYNCED).await?;
             let pool = sqlite_pool(url, SQLITE_READERS, SQLITE_UNSYNCED).await?;
@@ -64,17 +82,27 @@ impl Store {
             }
         } else {
             Self {
-                pool: AnyPoolOptions::new().max_connections(POSTGRES_CONNECTIONS).connect(url).await?,
+                pool: AnyPoolOptions::new()
+                    .max_connections(POSTGRES_CONNECTIONS)
+                    .acquire_timeout(POSTGRES_PATIENCE)
+                    .connect(url)
+                    .await?,
                 sqlite: None,
                 trash_filled: Arc::default(),
             }
-        };
-        let migrations = MIGRATIONS.iter().zip(1..).map(|(&(name, sql), version)| {
+        })
+    }
+
+    pub async fn migrate(&self, version: usize) -> Result<()> {
+        let migrations = MIGRATIONS.iter().take(version).zip(1..).map(|(&(name, sql), version)| {
             Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
         });
-        let writer = store.sqlite.as_ref().map_or(&store.pool, |writers| &writers.synced);
-        Migrator::with_migrations(migrations.collect()).run(writer).await?;
-        Ok(store)
+        let writer = self.sqlite.as_ref().map_or(&self.pool, |writers| &writers.synced);
+        Ok(Migrator::with_migrations(migrations.collect()).run(writer).await?)
+    }
+
+    pub(super) fn is_sqlite(&self) -> bool {
+        self.sqlite.is_some()
     }
 
     pub(super) async fn write(&self) -> Result<Write> {
@@ -82,22 +110,22 @@ impl Store {
     }
 
     pub(super) async fn write_with(&self, durability: Durability) -> Result<Write> {
-        let write = |transaction, _turn| Write {
+        let write = |transaction, turn| Write {
             transaction,
-            _turn,
+            turn,
             trash_filled: self.trash_filled.clone(),
             fills_trash: false,
         };
-        let Some(writers) = &self.sqlite else {
-            let begin = match durability {
-                Durability::Synced => "BEGIN",
-                Durability::Unsynced => "BEGIN; SET LOCAL synchronous_commit = off",
-            };
-            return Ok(write(self.pool.begin_with(begin).await?, None));
-        };
+        // PostgreSQL can crash while runners and clients live on, so it may lose nothing that they were told.
+        let Some(writers) = &self.sqlite else { return Ok(write(self.pool.begin().await?, None)) };
         let turn = writers.turn.clone().lock_owned().await;
         let pool = if durability == Durability::Synced { &writers.synced } else { &writers.unsynced };
         Ok(write(pool.begin_with("BEGIN IMMEDIATE").await?, Some(turn)))
+    }
+
+    /// Whether other gateways may be using the database too.
+    pub fn is_shared(&self) -> bool {
+        self.sqlite.is_none()
     }
 
     pub async fn ping(&self) -> Result<()> {
@@ -117,6 +145,11 @@ async fn sqlite_pool(url: &str, connections: u32, pragmas: &'static str) -> Resu
 }
 
 impl Write {
+    /// Ends a SELECT whose rows must keep their keys until the commit. SQLite has one writer anyway.
+    pub(super) fn keeping_keys(&self) -> &'static str {
+        if self.turn.is_some() { "" } else { " FOR KEY SHARE" }
+    }
+
     pub(super) async fn commit(self) -> Result<()> {
         self.transaction.commit().await?;
         if self.fills_trash {

@@ -2,6 +2,7 @@
 
 mod machine;
 mod server;
+mod storage;
 
 use std::process::ExitCode;
 
@@ -22,6 +23,8 @@ pub struct Doctor {
     providers: ProviderSettings,
     #[command(flatten)]
     remote: Remote,
+    #[command(flatten)]
+    stores: storage::Stores,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -68,6 +71,7 @@ impl Doctor {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let findings = role::block_on(async {
             let mut findings = machine::examine(&self.places).await?;
+            findings.extend(self.stores.examine(&self.places.data_dir).await);
             let has_state = self.places.data_dir.path()?.join("state").exists();
             findings.extend(server::examine(&self.remote, &self.providers, has_state).await);
             Ok(findings)

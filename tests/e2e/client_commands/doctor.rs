@@ -78,3 +78,29 @@ async fn what_a_bare_machine_lacks_is_named_and_nothing_is_changed() {
     assert_found(&checks, "data directory", "broken", "not a directory");
     assert_found(&checks, "setting local", "broken", "needs a base URL");
 }
+
+#[tokio::test]
+async fn a_blob_store_or_redis_that_cannot_be_used_is_named() {
+    let closed = format!("127.0.0.1:{}", terret_testkit::reserve_port());
+    let (endpoint, redis) = (format!("http://{closed}"), format!("redis://:{PROVIDER_KEY}@{closed}"));
+    let (user, key) = (User::of(&endpoint), "11".repeat(32));
+    let settings = [
+        ("TERRET_REDIS_URL", redis.as_str()),
+        ("AWS_ENDPOINT_URL", &endpoint),
+        ("AWS_ALLOW_HTTP", "true"),
+        ("AWS_ACCESS_KEY_ID", "dummy"),
+        ("AWS_SECRET_ACCESS_KEY", PROVIDER_KEY),
+        ("TERRET_BLOB_URL", "s3://bucket"),
+        ("TERRET_DATABASE_URL", &format!("postgres://{closed}/terret")),
+        ("TERRET_MASTER_KEY", &key),
+    ];
+    let (_, checks) = doctor(&user, &settings).await;
+    assert_found(&checks, "blob store", "broken", "cannot list");
+    assert_found(&checks, "Redis", "broken", "refused");
+
+    user.write("file", "");
+    let url = format!("file://{}/blobs", user.path("file").display());
+    let (_, checks) = doctor(&user, &[settings[0], ("TERRET_BLOB_URL", &url)]).await;
+    assert_found(&checks, "blob store", "broken", "not a directory");
+    assert_found(&checks, "Redis", "broken", "TERRET_DATABASE_URL");
+}

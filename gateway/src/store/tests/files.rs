@@ -16,6 +16,7 @@ on_both_databases!(
     a_checkpoint_may_be_larger_than_a_statement,
     a_blob_is_trashed_with_its_last_owner,
     what_is_abandoned_is_trashed_in_a_day,
+    an_object_is_either_deleted_or_taken_up,
     a_deleted_session_frees_what_its_task_was_sending,
     a_blob_that_is_taken_up_is_never_freed_meanwhile,
     uploads_are_paged_within_their_tenant,
@@ -215,4 +216,20 @@ async fn a_preview_is_kept_only_for_its_content(store: &Store, _: &str) {
     assert_eq!(fixture.save(&task, 2, &[("workspace/a", "new")]).await, SAVED);
     assert!(!store.keep_preview(&old, &blob("pdf")).await.unwrap());
     assert_eq!(artifact().await.preview, None);
+}
+
+/// As when one gateway finds overdue what another is still writing.
+async fn an_object_is_either_deleted_or_taken_up(store: &Store, _: &str) {
+    let tenant = Fixture::new(store, "a").await.actor.tenant;
+    for round in 0..10 {
+        let (locations, blobs) = ([round.to_string()], [blob(&round.to_string())]);
+        store.expect_objects(&locations).await.unwrap();
+        let add = async || store.add_blobs(&tenant, "holder", &blobs, &locations).await.is_ok();
+        let condemn = async || store.condemn_objects(&locations).await.unwrap() == locations;
+        let (is_added, is_condemned) = match round {
+            0 => (add().await, condemn().await),
+            _ => tokio::join!(add(), condemn()),
+        };
+        assert_ne!(is_added, is_condemned);
+    }
 }

@@ -1,14 +1,17 @@
 //! Bytes in the object store, streamed each way and known within a tenant by their digest.
 
+mod copying;
+mod place;
+
 use std::io::{self, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::{Path as LocalPath, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::Context;
 use bytes::{Bytes, BytesMut};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
-use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{GetOptions, GetResult, GetResultPayload, ObjectStore, ObjectStoreExt, WriteMultipart};
 use sha2::{Digest, Sha256};
@@ -20,6 +23,8 @@ use tokio::task::JoinSet;
 use tokio_util::io::ReaderStream;
 use uuid::Uuid;
 
+pub use self::copying::Import;
+pub use self::place::BlobPlace;
 use crate::error::{Error, Result};
 use crate::store::Store;
 
@@ -48,10 +53,12 @@ pub struct Hold {
 }
 
 impl Blobs {
-    pub fn on_disk(directory: &LocalPath, store: Store) -> anyhow::Result<Self> {
-        std::fs::create_dir_all(directory)?;
-        let objects = Arc::new(LocalFileSystem::new_with_prefix(directory)?.with_fsync(true));
-        Ok(Self { objects, directory: Some(Arc::new(directory.to_owned())), store })
+    pub fn open(place: &BlobPlace, store: Store) -> anyhow::Result<Self> {
+        let directory = match place {
+            BlobPlace::Directory(directory) => Some(Arc::new(directory.clone())),
+            BlobPlace::Bucket { .. } => None,
+        };
+        Ok(Self { objects: place.open().context("cannot open the blob store")?, directory, store })
     }
 
     pub fn hold(&self, tenant: &TenantId) -> Hold {
@@ -79,7 +86,15 @@ impl Blobs {
             Ok(blobs) => {
                 Ok(self.store.add_blobs(tenant, holder, &blobs, &locations).await.map(|()| blobs)?)
             }
-            Err(error) => self.store.abandon_objects(&locations).await.map_err(Error::from).and(Err(error)),
+            Err(error) => {
+                // A full disk may be the database's too, which then needs this room to write at all.
+                for location in locations.iter().filter(|_| self.directory.is_some()) {
+                    _ = self.delete(location).await;
+                }
+                // If this fails, they fall due by themselves.
+                _ = self.store.abandon_objects(&locations).await;
+                Err(error)
+            }
         }
     }
 
@@ -131,11 +146,16 @@ impl Blobs {
         .await;
         match sent {
             Ok(()) => Ok(upload.finish().await.map(drop)?),
-            Err(error) => upload.abort().await.map_err(Error::from).and(Err(error)),
+            Err(error) => {
+                // A store that hangs would keep the caller waiting a second time.
+                tokio::spawn(upload.abort());
+                Err(error)
+            }
         }
     }
 
-    /// The blobs back to back, or only `range` of each. A blob that is not stored is an error at once.
+    /// The blobs back to back, or only `range` of each. A blob that is not stored is an error at once, and
+    /// so is a first one that cannot be opened.
     pub async fn read(
         &self,
         tenant: &TenantId,
@@ -154,7 +174,9 @@ impl Blobs {
             );
             async move { chunks(objects.get_opts(&path, options).await?) }
         };
-        Ok(stream::iter(paths).then(open).try_flatten().boxed())
+        let mut opened = stream::iter(paths).then(open).boxed();
+        let first = opened.try_next().await?;
+        Ok(stream::iter(first.map(Ok)).chain(opened).try_flatten().boxed())
     }
 
     /// For a blob that is known to be small, or the start of one.
@@ -171,9 +193,14 @@ impl Blobs {
             }
             // One that cannot be deleted must not keep the others.
             let (mut deleted, mut outcome) = (Vec::new(), Ok(()));
-            for location in locations {
+            for location in self.store.condemn_objects(&locations).await? {
                 match self.delete(&location).await {
                     Ok(()) => deleted.push(location),
+                    // Each of the others would wait for a store that is out of reach.
+                    Err(error) if self.directory.is_none() => {
+                        outcome = Err(error);
+                        break;
+                    }
                     Err(error) => outcome = Err(error),
                 }
             }
@@ -267,7 +294,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let root = directory.path().join("blobs");
         let store = Store::open(&format!("sqlite://{}.db?mode=rwc", root.display())).await.unwrap();
-        let blobs = Blobs::on_disk(&root, store.clone()).unwrap();
+        let blobs = Blobs::open(&BlobPlace::Directory(root.clone()), store.clone()).unwrap();
         std::fs::create_dir(root.join("a-stuck")).unwrap();
         // As a crash would leave it.
         std::mem::forget(blobs.objects.put_multipart(&Path::from("half")).await.unwrap());
