@@ -19,6 +19,8 @@ pub enum Fact {
     Done(Channel, Option<String>),
     /// The reply in progress was cut off and will be asked for again, so its text no longer counts.
     Retracted,
+    /// The messages after the last tool call, found again after a crash. The log may have any start of them.
+    Recovered(Vec<String>),
     ToolCall {
         call_id: String,
         name: String,
@@ -43,6 +45,7 @@ impl Fact {
                 Self::Delta(_, text) | Self::Done(_, Some(text)) => text.len(),
                 Self::ToolCall { call_id, name, arguments } => call_id.len() + name.len() + arguments.len(),
                 Self::ToolResult { call_id, output, .. } => call_id.len() + output.len(),
+                Self::Recovered(messages) => messages.iter().map(String::len).sum(),
                 _ => 0,
             }
     }
@@ -88,9 +91,44 @@ impl Outcome {
     }
 
     /// Terret itself cut the task short, after it may have acted.
-    pub fn interrupted(cause: &str) -> Self {
+    pub fn interrupted(cause: &str, workspace: WorkspaceState) -> Self {
         let message = format!("The task was interrupted because {cause}. It was not run again.");
         let error = ErrorBody::new(ErrorCode::HarnessError, message);
-        Self::Failed(error.with("reason", "interrupted").with("effects_may_repeat", true))
+        let error = error.with("reason", "interrupted").with("workspace", workspace.as_str());
+        Self::Failed(error.with("effects_may_repeat", true))
+    }
+}
+
+/// What the next task of a session finds after an interruption.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WorkspaceState {
+    /// As the task left it.
+    Kept,
+    /// As it was last saved.
+    Checkpoint,
+    Lost,
+}
+
+impl WorkspaceState {
+    /// What is left of a session with this many checkpoints once its runner's files are out of reach.
+    pub fn without_runner(checkpoints: u64) -> Self {
+        if checkpoints > 0 { Self::Checkpoint } else { Self::Lost }
+    }
+
+    /// None unless the error is an interruption.
+    pub fn after(error: &ErrorBody) -> Option<Self> {
+        let detail = |name: &str| error.detail.as_ref()?.get(name)?.as_str();
+        let states = [Self::Kept, Self::Checkpoint, Self::Lost];
+        states.into_iter().find(|state| {
+            detail("reason") == Some("interrupted") && detail("workspace") == Some(state.as_str())
+        })
+    }
+
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Kept => "kept",
+            Self::Checkpoint => "checkpoint",
+            Self::Lost => "lost",
+        }
     }
 }

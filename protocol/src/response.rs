@@ -213,6 +213,8 @@ pub enum WarningCode {
     ToolNotBlocked,
     /// Part of a model call has no counterpart in the provider's format, and was left out.
     NotTranslated,
+    /// The runner crashed after the turn had finished. Some of the turn's other output and usage may be missing.
+    AnswerRecovered,
 }
 
 /// One thing that the agent said or did.

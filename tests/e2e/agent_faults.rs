@@ -26,7 +26,7 @@ async fn a_cli_that_never_shakes_hands_fails_its_task() {
 async fn a_cli_that_dies_or_gives_up_keeps_its_output_and_its_session() {
     let stack = Stack::start().await;
     let died = stack.api.run("[[say:partial]][[exit:3]]").await;
-    assert_failed(&died, "cli_exited");
+    assert_failed(&died, "interrupted");
     assert_eq!(text(&died), "partial");
 
     let gave_up = stack.api.run(json!({ "input": "[[fail:cannot open '/srv/x' at http://10.0.0.1]]", "previous_response_id": died["id"] })).await;

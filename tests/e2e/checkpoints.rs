@@ -86,7 +86,7 @@ async fn a_turn_that_does_not_complete_keeps_its_files() {
 }
 
 #[tokio::test]
-async fn the_files_of_a_turn_whose_runner_died_are_cited_by_the_next() {
+async fn the_files_of_a_turn_whose_runner_died_are_saved_and_cited() {
     let stack = forgetful().start().await;
     let (api, beacon) = (&stack.api, Beacon::new().await);
     let prompt = format!("[[sh:cp input made; {}]]", beacon.command());
@@ -94,8 +94,11 @@ async fn the_files_of_a_turn_whose_runner_died_are_cited_by_the_next() {
         api.stream(task_with(&Value::Null, &prompt, &[inline("input", "a")])).await.created().await;
     let _command = beacon.called().await;
     stack.kill("runner").await;
-    assert_eq!(api.outcome(&accepted).await["error"]["detail"]["reason"], "interrupted");
-    assert_eq!(cited(&api.follow_up(&accepted, "x").await), ["made"]);
+    let response = api.outcome(&accepted).await;
+    assert_eq!(
+        (&response["error"]["detail"]["reason"], cited(&response)),
+        (&json!("interrupted"), vec!["made"])
+    );
 }
 
 #[tokio::test]

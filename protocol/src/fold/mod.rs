@@ -84,6 +84,7 @@ impl Fold {
             Fact::Delta(channel, delta) => self.append(channel, delta),
             Fact::Done(channel, text) => self.finish(channel, text),
             Fact::Retracted => self.retract(),
+            Fact::Recovered(messages) => self.recover(&messages),
             Fact::ToolCall { call_id, name, arguments } => self.call_tool(call_id, name, arguments),
             Fact::ToolResult { call_id, output, is_error } => self.answer_tool(call_id, output, is_error),
             Fact::ModelCall(call) => {
@@ -209,6 +210,43 @@ impl Fold {
                 self.close(channel, ItemStatus::Incomplete);
             }
         }
+    }
+
+    /// Adds what the log lacks of the closing messages.
+    fn recover(&mut self, messages: &[String]) {
+        self.close(Channel::Reasoning, ItemStatus::Incomplete);
+        let logged = self.logged_start_of(&messages.concat());
+        if logged.is_none() && self.unfinished(Channel::Answer).is_some() {
+            self.close(Channel::Answer, ItemStatus::Incomplete);
+        }
+        let mut known = logged.unwrap_or(0);
+        for message in messages {
+            let (sent, unsent) = message.split_at(known.min(message.len()));
+            known -= sent.len();
+            self.append(Channel::Answer, unsent.to_owned());
+            if known == 0 {
+                self.finish(Channel::Answer, None);
+            }
+        }
+    }
+
+    /// How many bytes of `whole` the log ends with, from the start of some message after the last tool call.
+    fn logged_start_of(&self, whole: &str) -> Option<usize> {
+        let closing = self.response.output.rsplit(|item| matches!(item, Item::FunctionCall { .. })).next()?;
+        let (mut said, mut starts) = (String::new(), Vec::new());
+        for item in closing {
+            if let Item::Message { content, .. } = item {
+                starts.push(said.len());
+                said += &content[0].text;
+            }
+        }
+        // A CLI may trim what it stores.
+        let mut tails =
+            starts.into_iter().map(|start| said[start..].trim_start()).filter(|tail| !tail.is_empty());
+        tails.find_map(|tail| match whole.trim_start().strip_prefix(tail) {
+            Some(unsent) => Some(whole.len() - unsent.len()),
+            None => (tail.trim_end() == whole.trim()).then_some(whole.len()),
+        })
     }
 
     fn close(&mut self, channel: Channel, final_status: ItemStatus) {

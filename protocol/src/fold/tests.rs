@@ -93,11 +93,12 @@ fn any_fact() -> impl Strategy<Value = Fact> {
         Just(Outcome::Completed),
         Just(Outcome::Cancelled),
         Just(Outcome::Incomplete(Budget::Timeout)),
-        Just(Outcome::interrupted("of a test")),
+        Just(Outcome::interrupted("of a test", crate::fact::WorkspaceState::Kept)),
     ];
     prop_oneof![
         1 => Just(Fact::Started),
         2 => Just(Fact::Retracted),
+        2 => prop::collection::vec("[ab界 ]{0,3}", 0..3).prop_map(Fact::Recovered),
         12 => (channel(), text).prop_map(|(channel, text)| Fact::Delta(channel, text)),
         6 => (channel(), prop::option::of(text)).prop_map(|(channel, text)| Fact::Done(channel, text)),
         4 => ("[1-4]", text).prop_map(|(call_id, arguments)| Fact::ToolCall { call_id, name: "sh".into(), arguments }),
@@ -142,6 +143,31 @@ proptest! {
         });
         prop_assert_eq!(response.usage.map(|usage| usage.input_tokens), billed.reduce(|a, b| a + b));
     }
+
+    #[test]
+    fn a_recovered_answer_appears_once_wherever_the_log_stopped(
+        preamble in "[x-z]{0,3}",
+        messages in prop::collection::vec("[ab界]([ab界 ]{0,3}[ab])?", 1..3),
+        cut in any::<prop::sample::Index>(),
+        recoveries in 1..3usize,
+    ) {
+        let spoken = |text: &String| -> Vec<Fact> {
+            let thought = [Fact::Delta(Channel::Reasoning, "hm".into()), Fact::Done(Channel::Reasoning, None)];
+            thought.into_iter().chain(text.chars().map(|c| delta(&c.to_string()))).chain([done(text)]).collect()
+        };
+        let mut facts = spoken(&preamble);
+        facts.push(Fact::ToolCall { call_id: "1".into(), name: "sh".into(), arguments: String::new() });
+        facts.extend([delta("w"), Fact::Retracted]);
+        facts.extend(messages.iter().flat_map(spoken));
+        facts.truncate(cut.index(facts.len() + 1));
+        facts.extend(vec![Fact::Recovered(messages.clone()); recoveries]);
+
+        let (events, response) = run(facts);
+        let text = response.text();
+        let answer: Vec<&str> = text.split("\n\n").filter(|part| !part.starts_with(['w', 'x', 'y', 'z'])).collect();
+        prop_assert_eq!(answer, messages.iter().map(String::as_str).collect::<Vec<_>>());
+        prop_assert_eq!(deltas(&events).concat().replace(['w', 'x', 'y', 'z'], ""), messages.concat());
+    }
 }
 
 #[test]
@@ -156,6 +182,12 @@ fn text_that_only_the_finished_item_holds_is_sent_once() {
     assert_eq!(deltas(&run([done("Hello")]).0), ["Hello"]);
     assert_eq!(deltas(&run([delta("Hel"), done("Hello")]).0), ["Hel", "lo"]);
     assert_eq!(deltas(&run([delta("Hello"), done("Hello")]).0), ["Hello"]);
+}
+
+#[test]
+fn a_recovered_answer_that_was_stored_trimmed_is_not_repeated() {
+    let (_, response) = run([delta("\nHello\n"), Fact::Recovered(vec!["Hello".into()])]);
+    assert_eq!(response.text(), "\nHello\n");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use terret_broker::Pass;
-use terret_protocol::link::{Assignment, Setup};
+use terret_protocol::link::Setup;
 use terret_protocol::mcp::McpConnection;
 use terret_protocol::response::{Warning, WarningCode};
 use terret_protocol::text::one_line;
@@ -16,7 +16,7 @@ use tokio_util::codec::FramedRead;
 
 use super::lines::Lines;
 use super::tool_names::ToolNames;
-use super::{Agent, MAX_UNREAD_MESSAGES, read_tail, write_input};
+use super::{Agent, History, MAX_UNREAD_MESSAGES, read_tail, write_input};
 use crate::Runner;
 use crate::bases::Variables;
 use crate::drivers::{McpEndpoint, Opening, Steps};
@@ -32,9 +32,9 @@ pub struct Access {
 }
 
 impl Access {
-    pub async fn open(runner: &Runner, Assignment { mcp, work, .. }: &Assignment) -> Self {
+    pub async fn open(runner: &Runner, setup: &Setup, mcp: &[McpConnection]) -> Self {
         let pass = runner.broker.issue();
-        let failures = pass.connect_mcp(&runner.guard, mcp.clone(), &work.setup.disabled_tools).await;
+        let failures = pass.connect_mcp(&runner.guard, mcp.to_vec(), &setup.disabled_tools).await;
         let answered = |server: &&McpConnection| failures.iter().all(|(name, _)| *name != server.name);
         Self {
             pass,
@@ -130,6 +130,8 @@ impl Agent {
             setup: setup.clone(),
             mcp,
             warnings,
+            conversation: String::new(),
+            history: if conversation.is_some() { History::Unknown } else { History::Empty },
             preamble: if instructed {
                 String::new()
             } else {

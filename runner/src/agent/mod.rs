@@ -4,6 +4,7 @@ mod launch;
 mod lines;
 mod tool_names;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -12,6 +13,7 @@ use terret_protocol::fact::Fact;
 use terret_protocol::link::{Assignment, Setup};
 use terret_protocol::mcp::McpConnection;
 use terret_protocol::response::Warning;
+use terret_protocol::secret::Secret;
 use terret_sandbox::{Exit, Process};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
@@ -36,6 +38,9 @@ pub struct Agent {
     mcp: Vec<McpConnection>,
     /// What this process lacks, which each of its tasks is told.
     pub warnings: Vec<Warning>,
+    /// What another process would resume its conversation with, once the handshake is over.
+    pub conversation: String,
+    pub history: History,
     /// What goes before each prompt, for a CLI that has no other place for instructions.
     preamble: String,
     command_guard: String,
@@ -49,10 +54,19 @@ pub struct Agent {
     stderr_tail: JoinHandle<String>,
 }
 
+/// What is known of the file in which the CLI records its conversation.
+#[derive(Clone)]
+pub enum History {
+    /// The conversation has had no prompt.
+    Empty,
+    Unknown,
+    At(PathBuf),
+}
+
 #[derive(Debug)]
 pub enum Signal {
     Report(Fact),
-    Opened(String),
+    Opened,
     ConversationLost,
     TurnEnded(TurnEnd),
     LineSkipped,
@@ -85,6 +99,10 @@ impl Agent {
         meter
     }
 
+    pub fn token(&self) -> &Secret {
+        self.pass.token()
+    }
+
     pub fn interrupt(&mut self) {
         self.driver.interrupt(&mut self.steps);
     }
@@ -98,7 +116,10 @@ impl Agent {
                     self.tool_names.unify(&mut fact);
                     return Signal::Report(self.redacted(fact));
                 }
-                Some(Step::Opened(conversation)) => return Signal::Opened(conversation),
+                Some(Step::Opened(conversation)) => {
+                    self.conversation = conversation;
+                    return Signal::Opened;
+                }
                 Some(Step::ConversationLost) => return Signal::ConversationLost,
                 Some(Step::TurnEnded(TurnEnd::Failed(reason))) => {
                     return Signal::TurnEnded(TurnEnd::Failed(self.pass.token().redact(&reason)));

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use terret_protocol::link::BaseCapabilities;
 use terret_protocol::provider::ModelApi;
 
+use super::history::HistoryFormat;
 use super::install::Package;
 use super::recipe::{Layer, Recipe, check_beneath_home};
 use super::runtime::{Interpreter, Runtime};
@@ -68,6 +69,7 @@ pub struct Definition {
     /// What it keeps in the workspace for itself, and so is not an artifact.
     #[serde(default)]
     pub workspace_names: Vec<String>,
+    pub history: Option<HistoryFormat>,
     #[serde(default)]
     launch: Layer,
     /// Added with `${server}` and `${server_url}`. Without it, servers are the driver's to name.
@@ -120,6 +122,7 @@ impl Definition {
         Variables::default().fill(&definition.program)?;
         Variables::default().fill(&definition.mcp_prefix)?;
         definition.skills_dir.iter().try_for_each(|path| check_beneath_home(path))?;
+        definition.history.iter().try_for_each(|history| check_beneath_home(&history.directory))?;
         let mut everything = Layer::default();
         for layer in definition.layers() {
             layer.check()?;

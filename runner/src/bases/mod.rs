@@ -1,6 +1,7 @@
 //! The harness CLIs that this runner knows, and which of them are installed.
 
 mod definition;
+mod history;
 mod install;
 mod recipe;
 mod runtime;

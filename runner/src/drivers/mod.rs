@@ -132,6 +132,15 @@ impl DriverKind {
         }
     }
 
+    /// How the name of the file that holds a conversation ends.
+    pub fn history_name(self, conversation: &str) -> String {
+        match self {
+            Self::Codex => format!("{}.jsonl", conversation.split(' ').next().unwrap_or_default()),
+            Self::Pi => conversation.rsplit('/').next().unwrap_or_default().to_owned(),
+            Self::Claude | Self::Acp => format!("{conversation}.jsonl"),
+        }
+    }
+
     /// Whether the protocol itself has a place for a task's instructions.
     pub fn carries_instructions(self) -> bool {
         self == Self::Codex

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use terret_protocol::error::{ErrorBody, ErrorCode};
 use terret_protocol::fact::Outcome;
-use terret_protocol::id::ResponseId;
 use terret_protocol::internal::ALLOWANCE;
 use terret_protocol::money::Usd;
 use tokio::time::{sleep, timeout};
@@ -17,10 +16,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// How much the task may spend in all, or `None` when a budget is spent. It asks until a gateway answers.
-pub async fn ask(gateway: &GatewayApi, task: &ResponseId, spent: Usd) -> Option<Usd> {
+pub async fn ask(gateway: &GatewayApi, attempt: String, spent: Usd) -> Option<Usd> {
     let mut pause = FIRST_PAUSE;
     loop {
-        match timeout(LONGEST_WAIT, gateway.post::<Option<Usd>>(ALLOWANCE, task.as_str(), &spent)).await {
+        match timeout(LONGEST_WAIT, gateway.post::<Option<Usd>>(ALLOWANCE, &attempt, &spent)).await {
             Ok(Ok(Some(total))) if total <= spent => {
                 tracing::warn!(%total, %spent, "the allowance did not grow")
             }

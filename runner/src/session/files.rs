@@ -1,6 +1,8 @@
 //! A turn's files: the workspace that it starts from, what it is given, and the checkpoint that ends it.
 
+use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use terret_checkpoint::Rules;
 use terret_protocol::fact::Outcome;
@@ -8,22 +10,38 @@ use terret_protocol::internal::Saved;
 use terret_sandbox::Cell;
 
 use super::Session;
-use super::turn::{Turn, cannot};
+use super::ending::cannot;
+use super::turn::Turn;
 use crate::Runner;
 use crate::drivers::Prompt;
-use crate::workspace::{Transfer, Workspace, attach, install_skills, obstacle};
+use crate::workspace::{Transfer, Workspace, attach, is_saved, obstacle, outlast_survivors};
+
+/// How long a task that has been stopped still tries to reach the gateway with its files.
+const SAVE_GRACE: Duration = Duration::from_secs(15);
 
 impl Turn<'_> {
     pub(super) async fn open_workspace(&self, session: &mut Session) -> Result<Arc<Cell>, Outcome> {
-        let number = self.assignment.checkpoint;
-        if let Some(workspace) = session.workspace.as_ref().filter(|workspace| workspace.number == number) {
+        const ACTION: &str = "prepare the session's workspace";
+        let (residence, number) = (self.assignment.residence.clone(), self.assignment.checkpoint);
+        if let Some(workspace) = &mut session.workspace
+            && workspace.serves(&residence, number).map_err(Into::into).map_err(cannot(ACTION))?
+        {
             return Ok(workspace.cell.clone());
         }
+        // Only a workspace that was not open can have another runner process's children in it.
+        let was_open = session.workspace.is_some();
         session.sleep().await;
-        let (runner, directory) = (session.runner.clone(), session.directory.clone());
-        let open =
-            move |transfer: &Transfer| Workspace::open(runner.sandbox.claim(&directory)?, number, transfer);
-        let workspace = self.transfer(&session.runner, "prepare the session's workspace", open).await?;
+        let (runner, directory, root) = (session.runner.clone(), session.directory.clone(), session.root());
+        let open = move |transfer: &Transfer| {
+            if !was_open && !is_saved(&root) {
+                outlast_survivors(&root, &runner.settings.lock_dir)?;
+            }
+            Workspace::open(runner.sandbox.claim(&directory)?, &residence, number, transfer)
+        };
+        let workspace = match self.assignment.recover_from {
+            None => self.transfer(&session.runner, ACTION, open).await?,
+            Some(_) => self.transfer_to_the_last(&session.runner, open).await.map_err(cannot(ACTION))?,
+        };
         Ok(session.workspace.insert(workspace).cell.clone())
     }
 
@@ -41,50 +59,58 @@ impl Turn<'_> {
             return Err(Outcome::harness_failed("files_do_not_fit", message));
         }
         self.transfer(runner, "fetch the task's files", move |transfer| {
-            attach(&cell, text, &attachments, transfer)
-        })
-        .await
-    }
-
-    pub(super) async fn install_skills(&self, runner: &Arc<Runner>, cell: &Arc<Cell>) -> Result<(), Outcome> {
-        let setup = &self.assignment.work.setup;
-        let directory = runner.bases.definition(&setup.base).map_err(cannot("find the base"))?.skills_path();
-        let (cell, setup, owner) = (cell.clone(), setup.clone(), runner.clone());
-        self.transfer(runner, "install the skills", move |transfer| {
-            install_skills(&cell, &directory, &setup, &owner.skills, transfer)
+            transfer.persist(|| attach(&cell, &text, &attachments, transfer))
         })
         .await
     }
 
     /// For work before the prompt, which a cancel or the task's deadline cuts short.
-    async fn transfer<T: Send + 'static>(
+    pub(super) async fn transfer<T: Send + 'static>(
         &self,
         runner: &Arc<Runner>,
         action: &'static str,
         work: impl FnOnce(&Transfer) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T, Outcome> {
         let mut stopped = None;
-        let stop = async { stopped = Some(self.stopped().await) };
-        let done = Transfer::run(runner, &self.assignment.task, stop, work).await;
+        let cut = async { stopped = Some(self.stopped().await) };
+        let done = Transfer::run(runner, self.assignment.attempt_id(), pending::<()>(), cut, work).await;
         done.map_err(|error| stopped.unwrap_or_else(|| cannot(action)(error)))
     }
 
+    /// For keeping what a task did, which goes on after a cancel unless the gateway is away.
+    async fn transfer_to_the_last<T: Send + 'static>(
+        &self,
+        runner: &Arc<Runner>,
+        work: impl FnOnce(&Transfer) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let give_up = async {
+            self.stopped().await;
+            tokio::time::sleep(SAVE_GRACE).await;
+        };
+        Transfer::run(runner, self.assignment.attempt_id(), give_up, self.reporter.forgotten(), work).await
+    }
+
     /// However the turn ended, what it did is kept.
-    pub(super) async fn save(&self, session: &mut Session) -> anyhow::Result<Saved> {
-        let runner = &session.runner;
+    pub(super) async fn save(
+        &self,
+        runner: &Arc<Runner>,
+        slot: &mut Option<Workspace>,
+    ) -> anyhow::Result<Saved> {
+        let Some(mut workspace) = slot.take() else { return Ok(Saved::default()) };
         let definition = runner.bases.definition(&self.assignment.work.setup.base)?;
-        let Some(mut workspace) = session.workspace.take() else { return Ok(Saved::default()) };
         let rules = Rules {
             owner: workspace.cell.owner(),
             excluded: definition.unsaved_paths(),
             max_entries: runner.settings.max_session_files,
             max_bytes: runner.settings.max_session_disk_bytes,
         };
-        let cli_names = definition.workspace_names.clone();
-        let save = move |transfer: &Transfer| Ok((workspace.save(rules, cli_names, transfer), workspace));
-        let (saved, workspace) =
-            Transfer::run(runner, &self.assignment.task, self.reporter.forgotten(), save).await?;
-        session.workspace = Some(workspace);
+        let (cli_names, is_recovery) =
+            (definition.workspace_names.clone(), self.assignment.recover_from.is_some());
+        let save = move |transfer: &Transfer| {
+            Ok((workspace.save(rules, cli_names, is_recovery, transfer), workspace))
+        };
+        let (saved, workspace) = self.transfer_to_the_last(runner, save).await?;
+        *slot = Some(workspace);
         Ok(saved)
     }
 }

@@ -2,14 +2,20 @@
 //! runs the session's turns one after another.
 
 mod allowance;
+mod ending;
 mod files;
 mod opening;
+mod recovery;
+mod startup;
 mod turn;
+mod witness;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use terret_protocol::link::Assignment;
 use tokio::sync::mpsc;
@@ -49,6 +55,8 @@ struct Session {
     directory: String,
     workspace: Option<Workspace>,
     agent: Option<Agent>,
+    /// The gateway may yet overrule its ending.
+    last_task: Option<Reporter>,
 }
 
 impl Sessions {
@@ -80,6 +88,7 @@ impl Sessions {
                 directory: directory.clone(),
                 workspace: None,
                 agent: None,
+                last_task: None,
             };
             self.tasks.spawn(session.live(received));
             Handle { orders, idle_since: None }
@@ -122,14 +131,16 @@ impl Session {
             match self.next_order(&mut orders).await {
                 Order::Run(assignment, reporter) => {
                     let span = tracing::info_span!(parent: None, "task", id = %assignment.task);
+                    let span = terret_telemetry::continue_trace(span, assignment.work.traceparent.as_deref());
                     Turn::new(&assignment, &reporter).run(&mut self).instrument(span).await;
+                    self.last_task = Some(reporter);
                     if let Some(handle) = runner.sessions.awake.lock().get_mut(&self.directory) {
                         handle.idle_since = orders.is_empty().then(Instant::now);
                     }
                     continue;
                 }
                 Order::Sleep => self.sleep().await,
-                Order::Evict if !is_saved(&runner.sessions_dir.join(&self.directory)) => {}
+                Order::Evict if !is_saved(&self.root()) => {}
                 Order::Evict | Order::Discard => self.remove().await,
             }
             // Under the lock, so that an order either is seen here or starts a new session.
@@ -147,8 +158,11 @@ impl Session {
         tokio::pin!(idle);
         loop {
             let Some(agent) = &mut self.agent else { return orders.try_recv().unwrap_or(Order::Sleep) };
+            let overruled = OptionFuture::from(self.last_task.as_ref().map(Reporter::overruled));
             tokio::select! {
                 biased;
+                // Only a task that ends completed may leave processes behind.
+                Some(true) = overruled => return Order::Sleep,
                 order = orders.recv() => return order.unwrap_or(Order::Sleep),
                 () = runner.sessions.closing.cancelled() => return Order::Sleep,
                 () = &mut idle => return Order::Sleep,
@@ -158,6 +172,10 @@ impl Session {
                 },
             }
         }
+    }
+
+    fn root(&self) -> PathBuf {
+        self.runner.sessions_dir.join(&self.directory)
     }
 
     async fn close_agent(&mut self) {

@@ -1,46 +1,63 @@
 //! Gets a turn a CLI that is ready and knows the conversation so far.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use terret_protocol::fact::{Fact, Outcome};
-use terret_protocol::internal::{Exchange, TRANSCRIPT};
 use terret_protocol::response::{Warning, WarningCode};
 use terret_protocol::text::with_history;
-use terret_sandbox::{Cell, Exit};
+use terret_sandbox::Cell;
 
 use super::Session;
-use super::turn::{Turn, cannot, died, said_it_failed};
+use super::startup::{Blueprint, Handshake};
+use super::turn::Turn;
 use crate::Runner;
-use crate::agent::{Access, Agent, Signal};
-use crate::drivers::{Prompt, TurnEnd};
+use crate::agent::Agent;
+use crate::drivers::Prompt;
+use crate::workspace::{Transfer, fetch_bundles};
 
-enum Handshake {
-    Opened(Box<Agent>, String),
-    ConversationLost,
+pub struct Ready {
+    pub cell: Arc<Cell>,
+    pub agent: Agent,
+    pub prompt: Prompt,
 }
 
 impl Turn<'_> {
-    /// The agent and the prompt to give it, or else how the task ends.
-    pub(super) async fn open(&self, session: &mut Session) -> Result<(Agent, Prompt), Outcome> {
+    /// An error is how the task ends.
+    pub(super) async fn open(&self, session: &mut Session) -> Result<Ready, Outcome> {
         let cell = self.open_workspace(session).await?;
         let mut prompt = self.attach_files(&session.runner, &cell).await?;
-        if let Some(agent) = session.agent.take_if(|agent| agent.serves(self.assignment)) {
-            return Ok((agent, prompt));
+        let agent = match session.agent.take_if(|agent| agent.serves(self.assignment)) {
+            Some(agent) => agent,
+            None => {
+                session.close_agent().await;
+                self.start_agent(&session.runner, &cell, &mut prompt).await?
+            }
+        };
+        if self.assignment.conversation.as_ref() != Some(&agent.conversation) {
+            self.reporter.report(Fact::Conversation(agent.conversation.clone()));
         }
-        session.close_agent().await;
-        self.install_skills(&session.runner, &cell).await?;
+        Ok(Ready { cell, agent, prompt })
+    }
+
+    async fn start_agent(
+        &self,
+        runner: &Arc<Runner>,
+        cell: &Arc<Cell>,
+        prompt: &mut Prompt,
+    ) -> Result<Agent, Outcome> {
+        let (setup, mcp) = (self.assignment.work.setup.clone(), self.assignment.mcp.clone());
+        let fetch = move |transfer: &Transfer| {
+            Ok(Arc::new(Blueprint { bundles: fetch_bundles(&setup, transfer)?, setup, mcp }))
+        };
+        let blueprint = self.transfer(runner, "fetch the skills", fetch).await?;
+        blueprint.install_skills(runner, cell).await?;
 
         let mut conversation = self.assignment.conversation.as_deref();
         loop {
-            match self.shake_hands(&session.runner, &cell, conversation).await? {
-                Handshake::Opened(agent, handle) => {
-                    self.reporter.report(Fact::Conversation(handle));
-                    return Ok((*agent, prompt));
-                }
+            match blueprint.shake_hands(runner, cell, conversation, self.stopped()).await? {
+                Handshake::Opened(agent) => return Ok(*agent),
                 Handshake::ConversationLost if conversation.take().is_some() => {
-                    prompt.text =
-                        self.unless_stopped(self.with_transcript(&session.runner, &prompt.text)).await?
+                    prompt.text = self.with_transcript(runner, &prompt.text).await?
                 }
                 Handshake::ConversationLost => {
                     return Err(Outcome::harness_failed(
@@ -52,63 +69,9 @@ impl Turn<'_> {
         }
     }
 
-    async fn shake_hands(
-        &self,
-        runner: &Runner,
-        cell: &Arc<Cell>,
-        conversation: Option<&str>,
-    ) -> Result<Handshake, Outcome> {
-        let access = self.unless_stopped(async { Ok(Access::open(runner, self.assignment).await) }).await?;
-        let launched = Agent::launch(runner, cell, &self.assignment.work.setup, access, conversation).await;
-        let mut agent = launched.map_err(cannot("start the CLI"))?;
-        let limit = runner.settings.startup_seconds;
-        let deadline = tokio::time::sleep(Duration::from_secs(limit.into()));
-        let stopped = self.stopped();
-        tokio::pin!(deadline, stopped);
-        let result = loop {
-            let signal = tokio::select! {
-                biased;
-                outcome = &mut stopped => break Err(outcome),
-                () = &mut deadline => {
-                    let message = format!("The CLI did not answer its handshake within {limit} seconds.");
-                    break Err(Outcome::harness_failed("startup_timeout", message));
-                }
-                signal = agent.next() => signal,
-            };
-            match signal {
-                Signal::Opened(handle) => return Ok(Handshake::Opened(Box::new(agent), handle)),
-                Signal::ConversationLost => break Ok(Handshake::ConversationLost),
-                Signal::TurnEnded(TurnEnd::Failed(reason)) if conversation.is_none() => {
-                    break Err(said_it_failed(&reason));
-                }
-                // A transcript that is damaged must not wedge its session for good.
-                Signal::TurnEnded(_) => break Ok(Handshake::ConversationLost),
-                Signal::Gone => {
-                    return match agent.close().await {
-                        remains if conversation.is_some() && matches!(remains.exit, Exit::Code(_)) => {
-                            Ok(Handshake::ConversationLost)
-                        }
-                        remains => Err(died(&remains)),
-                    };
-                }
-                Signal::Report(_) | Signal::LineSkipped => {}
-            }
-        };
-        agent.close().await;
-        result
-    }
-
-    async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T, Outcome>>) -> Result<T, Outcome> {
-        tokio::select! {
-            biased;
-            outcome = self.stopped() => Err(outcome),
-            done = work => done,
-        }
-    }
-
-    async fn with_transcript(&self, runner: &Runner, prompt: &str) -> Result<String, Outcome> {
-        let transcript = runner.gateway.get::<Vec<Exchange>>(TRANSCRIPT, self.assignment.task.as_str()).await;
-        let transcript = transcript.map_err(Into::into).map_err(cannot("read the session's transcript"))?;
+    async fn with_transcript(&self, runner: &Arc<Runner>, prompt: &str) -> Result<String, Outcome> {
+        let fetch = |transfer: &Transfer| Ok(transfer.persist(|| transfer.transcript())?);
+        let transcript = self.transfer(runner, "read the session's transcript", fetch).await?;
         let message =
             "The CLI no longer had this conversation, so it was given the stored prompts and answers.";
         self.warn([Warning::new(WarningCode::ConversationRebuilt, message)]);

@@ -4,20 +4,20 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::Fuse;
-use terret_broker::{Closing, Grant, Meter, Notice, ProviderFailure};
-use terret_protocol::error::{ErrorBody, ErrorCode};
+use terret_broker::{Closing, Grant, Meter, Notice};
 use terret_protocol::fact::{End, Fact, Outcome};
 use terret_protocol::internal::Saved;
 use terret_protocol::link::Assignment;
 use terret_protocol::response::{Budget, Warning, WarningCode};
-use terret_protocol::text::one_line;
-use terret_sandbox::Exit;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::ending::{cannot, died, provider_failed, said_it_failed};
+use super::opening::Ready;
+use super::witness::Witness;
 use super::{Session, allowance};
 use crate::Runner;
-use crate::agent::{Agent, Remains, Signal};
-use crate::drivers::{Prompt, TurnEnd};
+use crate::agent::{Agent, Signal};
+use crate::drivers::TurnEnd;
 use crate::spool::Reporter;
 
 /// How long an interrupted CLI gets to note that in its transcript.
@@ -57,11 +57,17 @@ impl<'a> Turn<'a> {
     pub async fn run(self, session: &mut Session) {
         self.reporter.report(Fact::Started);
         self.warn(self.assignment.warnings.clone());
-        let outcome = match self.open(session).await {
-            Ok((agent, prompt)) => self.converse(session, agent, prompt).await,
-            Err(outcome) => outcome,
+        let outcome = match self.assignment.recover_from {
+            Some(_) => self.recover(session).await,
+            None => match self.open(session).await {
+                Ok(ready) => self.converse(session, ready).await,
+                Err(outcome) => outcome,
+            },
         };
-        let end = match self.save(session).await {
+        if outcome != Outcome::Completed {
+            session.close_agent().await;
+        }
+        let end = match self.save_or_stop(session).await {
             Ok(Saved { citations, warnings }) => {
                 self.warn(warnings);
                 End { citations, ..End::now(outcome) }
@@ -72,6 +78,21 @@ impl<'a> Turn<'a> {
             }
         };
         self.reporter.report(Fact::Ended(end));
+    }
+
+    /// A task that is stopped while it is being saved will not be called completed, so its processes must go.
+    async fn save_or_stop(&self, session: &mut Session) -> anyhow::Result<Saved> {
+        let saving = self.save(&session.runner, &mut session.workspace);
+        tokio::pin!(saving);
+        tokio::select! {
+            biased;
+            _ = self.reporter.stopped() => {}
+            saved = &mut saving => return saved,
+        }
+        if let Some(agent) = session.agent.take() {
+            agent.close().await;
+        }
+        saving.await
     }
 
     pub(super) fn warn(&self, warnings: impl IntoIterator<Item = Warning>) {
@@ -88,8 +109,9 @@ impl<'a> Turn<'a> {
     }
 
     /// The process outlives only a turn that completed. Any other takes its whole process tree with it.
-    async fn converse(&self, session: &mut Session, mut agent: Agent, prompt: Prompt) -> Outcome {
+    async fn converse(&self, session: &mut Session, Ready { cell, mut agent, prompt }: Ready) -> Outcome {
         self.warn(agent.warnings.clone());
+        let mut witness = Witness::begin(&session.runner, self.assignment, &cell, &mut agent).await;
         let Assignment { chain, budgeted, work, .. } = self.assignment;
         let grant = Grant {
             chain: chain.clone(),
@@ -101,7 +123,10 @@ impl<'a> Turn<'a> {
             budgeted: *budgeted,
         };
         let mut meter = agent.prompt(prompt, grant);
-        let (stop, verdict) = self.watch(&mut agent, &mut meter, &session.runner).await;
+        let (stop, verdict) = self.watch(&mut agent, &mut meter, &mut witness, &session.runner).await;
+        if !matches!(stop, Stop::Ended(TurnEnd::Done)) {
+            witness.take_stock(false);
+        }
         if matches!(stop, Stop::Forced(_)) {
             agent.interrupt();
             let acknowledged =
@@ -114,8 +139,12 @@ impl<'a> Turn<'a> {
         self.warn(not_translated.into_iter().map(left_out));
         calls.into_iter().for_each(|call| self.reporter.report(Fact::ModelCall(call)));
         let verdict = verdict.or(budget_spent.map(Outcome::Incomplete)).or(failure.map(provider_failed));
+        if verdict.is_some() {
+            witness.take_stock(false);
+        }
         let outcome = match (stop, verdict) {
             (Stop::Ended(TurnEnd::Done), None) => {
+                witness.complete();
                 session.agent = Some(agent);
                 return Outcome::Completed;
             }
@@ -133,20 +162,33 @@ impl<'a> Turn<'a> {
     }
 
     /// Reports the turn until it is over. Also returns the broker's verdict, if it refused a call for good.
-    async fn watch(&self, agent: &mut Agent, meter: &mut Meter, runner: &Runner) -> (Stop, Option<Outcome>) {
+    async fn watch(
+        &self,
+        agent: &mut Agent,
+        meter: &mut Meter,
+        witness: &mut Witness,
+        runner: &Runner,
+    ) -> (Stop, Option<Outcome>) {
         let stopped = self.stopped();
         let (refusal_grace, silence) = (sleep_until(self.deadline), sleep_until(self.deadline));
         let allowance = Fuse::terminated();
         tokio::pin!(stopped, refusal_grace, silence, allowance);
-        let (mut verdict, mut skipped, mut output_bytes, mut open_calls) =
-            (None, false, 0, OpenCalls::default());
+        let (mut verdict, mut skipped, mut output_bytes, mut has_news) = (None, false, 0, false);
         let stop = loop {
             let signal_or_refusal = tokio::select! {
                 biased;
                 outcome = &mut stopped => break Stop::Forced(outcome),
-                () = &mut refusal_grace, if verdict.is_some() => break verdict.take().map_or(Stop::FellSilent, Stop::Forced),
+                () = &mut refusal_grace, if verdict.is_some() => {
+                    if self.has_room() {
+                        break verdict.take().map_or(Stop::FellSilent, Stop::Forced);
+                    }
+                    refusal_grace.as_mut().reset(Instant::now() + REFUSAL_GRACE);
+                    continue;
+                }
                 notice = meter.next() => match notice {
                     Notice::Call(call) => {
+                        witness.see_call(&call);
+                        has_news = true;
                         self.reporter.report(Fact::ModelCall(call));
                         continue;
                     }
@@ -155,12 +197,18 @@ impl<'a> Turn<'a> {
                         continue;
                     }
                     Notice::AllowanceUsed(spent) => {
-                        allowance.set(allowance::ask(&runner.gateway, &self.assignment.task, spent).fuse());
+                        allowance.set(allowance::ask(&runner.gateway, self.assignment.attempt_id(), spent).fuse());
                         continue;
                     }
                     Notice::BudgetSpent(budget) => Err(Outcome::Incomplete(budget)),
                     Notice::ProviderFailed(failure) => Err(provider_failed(failure)),
                 },
+                // After the notices, since a call that ends may bring a failure with it.
+                () = std::future::ready(()), if has_news => {
+                    witness.take_stock(verdict.is_none() && !meter.expects_more());
+                    has_news = false;
+                    continue;
+                }
                 total = &mut allowance => {
                     meter.allow(total);
                     if total.is_some() {
@@ -168,9 +216,10 @@ impl<'a> Turn<'a> {
                     }
                     Err(allowance::exhausted())
                 }
-                signal = agent.next() => Ok(signal),
+                // A CLI that is not read waits, which bounds the spool.
+                signal = async { self.reporter.room().await; agent.next().await } => Ok(signal),
                 () = &mut silence, if skipped => {
-                    if !meter.expects_more() && open_calls.is_empty() {
+                    if self.has_room() && !meter.expects_more() && !witness.awaits_tool() {
                         break Stop::FellSilent;
                     }
                     silence.as_mut().reset(Instant::now() + LOST_END_SILENCE);
@@ -182,6 +231,7 @@ impl<'a> Turn<'a> {
                 Err(_) if verdict.is_some() => continue,
                 Err(refusal) => {
                     verdict = Some(refusal);
+                    witness.take_stock(false);
                     refusal_grace.as_mut().reset(Instant::now() + REFUSAL_GRACE);
                     continue;
                 }
@@ -192,12 +242,11 @@ impl<'a> Turn<'a> {
                     if output_bytes > runner.settings.max_output_bytes {
                         break Stop::Forced(Outcome::Incomplete(Budget::MaxOutputBytes));
                     }
-                    open_calls.note(&fact);
+                    witness.hear(&fact);
                     self.reporter.report(fact);
                 }
                 Signal::LineSkipped => {
-                    // It may have been a call's result.
-                    open_calls = OpenCalls::default();
+                    witness.miss();
                     if !std::mem::replace(&mut skipped, true) {
                         let message =
                             "A line of the CLI's output was too long or unreadable, and was skipped.";
@@ -206,7 +255,7 @@ impl<'a> Turn<'a> {
                 }
                 Signal::TurnEnded(end) => break Stop::Ended(end),
                 Signal::Gone => break Stop::Gone,
-                Signal::Opened(_) | Signal::ConversationLost => {}
+                Signal::Opened | Signal::ConversationLost => {}
             }
             if skipped {
                 silence.as_mut().reset(Instant::now() + LOST_END_SILENCE);
@@ -214,23 +263,10 @@ impl<'a> Turn<'a> {
         };
         (stop, verdict)
     }
-}
 
-/// The tool calls that have no result yet, during which silence is expected.
-#[derive(Default)]
-struct OpenCalls(std::collections::HashSet<String>);
-
-impl OpenCalls {
-    fn note(&mut self, fact: &Fact) {
-        match fact {
-            Fact::ToolCall { call_id, .. } => _ = self.0.insert(call_id.clone()),
-            Fact::ToolResult { call_id, .. } => _ = self.0.remove(call_id),
-            _ => {}
-        }
-    }
-
-    fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    /// Without room the CLI is not being read, so its silence means nothing.
+    fn has_room(&self) -> bool {
+        self.reporter.room().now_or_never().is_some()
     }
 }
 
@@ -239,40 +275,4 @@ fn left_out(what: String) -> Warning {
         WarningCode::NotTranslated,
         format!("The provider's format cannot carry {what}, so it was left out."),
     )
-}
-
-fn provider_failed(ProviderFailure { status, reason }: ProviderFailure) -> Outcome {
-    let error = ErrorBody::new(ErrorCode::ProviderError, format!("The model provider failed: {reason}"));
-    Outcome::Failed(error.with("provider_status", status))
-}
-
-pub(super) fn said_it_failed(reason: &str) -> Outcome {
-    // An error's message must show no host or path of this machine.
-    let is_location =
-        |word: &str| word.contains("://") || word.trim_start_matches(['\'', '"', '(', '`']).starts_with('/');
-    let line = one_line(reason, 400);
-    let words: Vec<&str> =
-        line.split(' ').map(|word| if is_location(word) { "[location]" } else { word }).collect();
-    Outcome::harness_failed("cli_error", format!("The CLI failed: {}", words.join(" ")))
-}
-
-pub(super) fn died(Remains { exit, stderr_tail }: &Remains) -> Outcome {
-    tracing::warn!(stderr = one_line(stderr_tail, 2000), "the CLI {exit}");
-    let reason = match exit {
-        Exit::MemoryLimit => "memory_limit",
-        Exit::DiskLimit => "disk_limit",
-        Exit::Code(_) | Exit::Signal(_) | Exit::Stopped => "cli_exited",
-    };
-    Outcome::harness_failed(reason, format!("The CLI {exit} before its turn was over."))
-}
-
-/// For a fault of the runner's own, whose cause belongs in the log.
-pub(super) fn cannot(action: &'static str) -> impl Fn(anyhow::Error) -> Outcome {
-    move |error| {
-        tracing::error!("cannot {action}: {error:#}");
-        Outcome::harness_failed(
-            "runner_error",
-            format!("The runner could not {action}; the server's log says why."),
-        )
-    }
 }

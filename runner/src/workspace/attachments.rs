@@ -26,7 +26,7 @@ pub fn obstacle(cell: &Cell, attachments: &[Attachment], max_bytes: u64) -> Opti
 
 pub fn attach(
     cell: &Cell,
-    text: String,
+    text: &str,
     attachments: &[Attachment],
     transfer: &Transfer,
 ) -> anyhow::Result<Prompt> {

@@ -2,16 +2,19 @@
 
 mod attachments;
 mod built_in_skills;
+mod history;
+mod note;
 mod skills;
+mod survivors;
 mod transfer;
 
 use std::ffi::OsStr;
+use std::fs;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::lchown;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use terret_checkpoint::{Error, Index, MAX_PATH_BYTES, Remote, Rules, Scan};
 use terret_protocol::checkpoint::{Changes, Entry, Kind};
@@ -21,22 +24,25 @@ use terret_sandbox::Cell;
 
 pub use self::attachments::{attach, obstacle};
 pub use self::built_in_skills::BuiltInSkills;
-pub use self::skills::install_skills;
+pub use self::history::{HistoryFile, Mark};
+pub use self::note::{Beginning, Note, Progress};
+pub use self::skills::{fetch_bundles, install_skills};
+pub use self::survivors::outlast_survivors;
 pub use self::transfer::Transfer;
 
 /// Holds the number of the checkpoint that the files come from. Like the index, it is out of the agent's reach.
 const NUMBER_FILE: &str = "checkpoint";
+/// Holds the residence that the files belong to, and is there only while they are whole.
+const RESIDENCE_FILE: &str = "residence";
 /// Is there only while the session sleeps with its last turn saved.
 const INDEX_FILE: &str = "index";
-
-/// How long a turn's end waits for a gateway that is away.
-const SAVE_PATIENCE: Duration = Duration::from_secs(60);
-const SAVE_RETRY: Duration = Duration::from_millis(250);
 
 pub struct Workspace {
     pub cell: Arc<Cell>,
     /// The checkpoint that `index` describes.
-    pub number: u64,
+    number: u64,
+    /// None until a session has moved in.
+    residence: Option<String>,
     index: Index,
     /// The rules of that checkpoint, if it holds all that the last turn left.
     saved: Option<Rules>,
@@ -47,29 +53,71 @@ pub fn is_saved(directory: &Path) -> bool {
     directory.join(INDEX_FILE).exists()
 }
 
+/// Whether a directory's files come from that checkpoint, and the session has lived nowhere else since.
+pub fn holds(directory: &Path, residence: &str, number: u64) -> bool {
+    let present = if_present(fs::read_to_string(directory.join(NUMBER_FILE)));
+    resides(directory, residence)
+        && present.is_ok_and(|text| text.map_or(Some(0), |text| text.parse().ok()) == Some(number))
+}
+
+/// For a directory whose turn may have made checkpoint `number` and died before it could write that down.
+pub fn catch_up(directory: &Path, residence: &str, number: u64) -> io::Result<()> {
+    if resides(directory, residence) && !holds(directory, residence, number) {
+        if_present(fs::remove_file(directory.join(INDEX_FILE)))?;
+        fs::write(directory.join(NUMBER_FILE), number.to_string())?;
+    }
+    Ok(())
+}
+
+fn resides(directory: &Path, residence: &str) -> bool {
+    fs::read_to_string(directory.join(RESIDENCE_FILE)).is_ok_and(|found| found == residence)
+}
+
 impl Workspace {
-    /// Keeps the files if they come from checkpoint `number`, with whatever an interrupted turn added, and
-    /// otherwise restores that.
-    pub fn open(cell: Cell, number: u64, transfer: &Transfer) -> anyhow::Result<Self> {
+    /// For a directory that has just been made.
+    pub fn vacant(cell: Cell) -> Self {
+        Self { cell: Arc::new(cell), number: 0, residence: None, index: Index::default(), saved: None }
+    }
+
+    /// Keeps the files if they come from checkpoint `number` in this residence, with whatever an interrupted turn
+    /// added, and otherwise restores that.
+    pub fn open(cell: Cell, residence: &str, number: u64, transfer: &Transfer) -> anyhow::Result<Self> {
         let root = cell.dir();
         let stored = if_present(root.read(INDEX_FILE))?.and_then(|bytes| Index::from_bytes(&bytes));
         if_present(root.remove_file(INDEX_FILE))?;
-        let present = if_present(root.read_to_string(NUMBER_FILE))?.map_or(Some(0), |text| text.parse().ok());
-
         let mut index = match stored {
-            _ if present != Some(number) => restore(&cell, number, transfer)?,
+            _ if !holds(cell.root(), residence, number) => {
+                transfer.persist(|| restore(&cell, residence, number, transfer))?
+            }
             Some(index) => index,
             None if number == 0 => Index::default(),
-            None => Index::from_entries(transfer.entries()?),
+            None => Index::from_entries(transfer.persist(|| transfer.entries())?),
         };
         index.refresh(root)?;
-        Ok(Self { cell: Arc::new(cell), number, index, saved: None })
+        Ok(Self { number, residence: Some(residence.to_owned()), index, ..Self::vacant(cell) })
+    }
+
+    /// Whether it is what `open` would give. A vacant one becomes that of a session with no checkpoint.
+    pub fn serves(&mut self, residence: &str, number: u64) -> io::Result<bool> {
+        if self.residence.is_none() && number == 0 {
+            self.cell.dir().write(RESIDENCE_FILE, residence)?;
+            self.residence = Some(residence.to_owned());
+        }
+        Ok(self.residence.as_deref() == Some(residence) && self.number == number)
     }
 
     /// Makes a checkpoint. What cannot be saved is a warning: the files stay, and the next turn tries again.
-    pub fn save(&mut self, rules: Rules, cli_names: Vec<String>, transfer: &Transfer) -> Saved {
+    ///
+    /// With `even_unchanged`, the answer also cites what an earlier attempt of the task saved.
+    pub fn save(
+        &mut self,
+        rules: Rules,
+        cli_names: Vec<String>,
+        even_unchanged: bool,
+        transfer: &Transfer,
+    ) -> Saved {
         self.saved = None;
-        self.try_to_save(rules, cli_names, transfer).unwrap_or_else(|error| {
+        self.try_to_save(rules, cli_names, even_unchanged, transfer).unwrap_or_else(|error| {
             tracing::warn!("the session's files were not saved: {error}");
             let cause = match error {
                 Error::TooManyEntries { .. } | Error::TooLarge { .. } => error.to_string(),
@@ -84,15 +132,16 @@ impl Workspace {
         &mut self,
         rules: Rules,
         cli_names: Vec<String>,
+        even_unchanged: bool,
         transfer: &Transfer,
     ) -> Result<Saved, Error> {
         let root = self.cell.dir();
         let Scan { changes, index, skipped } =
-            persist(transfer, || terret_checkpoint::scan(root, &self.index, &rules, transfer))?;
+            transfer.persist(|| terret_checkpoint::scan(root, &self.index, &rules, transfer))?;
         let mut saved = Saved::default();
-        if changes != Changes::default() {
+        if even_unchanged || changes != Changes::default() {
             let checkpoint = NewCheckpoint { number: self.number + 1, changes, cli_names };
-            saved = persist(transfer, || transfer.commit(&checkpoint).map_err(Error::Remote))?;
+            saved = transfer.persist(|| transfer.commit(&checkpoint)).map_err(Error::Remote)?;
             root.write(NUMBER_FILE, checkpoint.number.to_string())?;
             self.number = checkpoint.number;
         }
@@ -139,11 +188,19 @@ impl Remote for Unsent {
     }
 }
 
-fn restore(cell: &Cell, number: u64, transfer: &Transfer) -> anyhow::Result<Index> {
+fn restore(cell: &Cell, residence: &str, number: u64, transfer: &Transfer) -> anyhow::Result<Index> {
     // Nothing is removed until the gateway has answered.
-    let entries = transfer.entries()?;
-    if_present(cell.dir().remove_file(NUMBER_FILE))?;
+    let entries = (number > 0).then(|| transfer.entries()).transpose()?;
+    for file in [RESIDENCE_FILE, NUMBER_FILE] {
+        if_present(cell.dir().remove_file(file))?;
+    }
     ["home", "workspace", "tmp"].into_iter().try_for_each(|area| cell.remove_path(Path::new(area)))?;
+    let index = entries.map(|entries| fill(cell, entries, number, transfer)).transpose()?;
+    cell.dir().write(RESIDENCE_FILE, residence)?;
+    Ok(index.unwrap_or_default())
+}
+
+fn fill(cell: &Cell, entries: Vec<Entry>, number: u64, transfer: &Transfer) -> anyhow::Result<Index> {
     let is_hard_link = |entry: &&Entry| matches!(entry.kind, Kind::File { linked_to: Some(_), .. });
     let links: Vec<Vec<u8>> = entries.iter().filter(is_hard_link).map(|entry| entry.path.bytes()).collect();
     let index = terret_checkpoint::restore(cell.dir(), entries, transfer)?;
@@ -155,22 +212,6 @@ fn restore(cell: &Cell, number: u64, transfer: &Transfer) -> anyhow::Result<Inde
     cell.dir().write(NUMBER_FILE, number.to_string())?;
     tracing::info!(checkpoint = number, "the workspace was restored");
     Ok(index)
-}
-
-fn persist<T>(transfer: &Transfer, attempt: impl Fn() -> Result<T, Error>) -> Result<T, Error> {
-    let mut first_failure = None;
-    loop {
-        match attempt() {
-            Err(Error::Remote(error))
-                if error.kind() != io::ErrorKind::PermissionDenied
-                    && !transfer.is_stopped()
-                    && first_failure.get_or_insert_with(Instant::now).elapsed() < SAVE_PATIENCE =>
-            {
-                std::thread::sleep(SAVE_RETRY);
-            }
-            result => return result,
-        }
-    }
 }
 
 fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -1,6 +1,6 @@
 //! Unpacks a session's skills where its CLI looks for them.
 
-use std::io::BufReader;
+use std::io::{self, Read};
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -15,13 +15,23 @@ use super::{BuiltInSkills, Transfer};
 
 pub(super) const MANIFEST: &str = "SKILL.md";
 
+/// The contents of each of the set-up's skills.
+pub fn fetch_bundles(setup: &Setup, transfer: &Transfer) -> io::Result<Vec<Vec<u8>>> {
+    let fetch = |skill: &Skill| {
+        let mut bytes = Vec::new();
+        transfer.download(std::slice::from_ref(&skill.bundle.digest))?.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    setup.skills.iter().map(|skill| transfer.persist(|| fetch(skill))).collect()
+}
+
 /// Makes the session's skills all that `directory` holds.
 pub fn install_skills(
     cell: &Cell,
     directory: &Path,
     setup: &Setup,
     built_in: &BuiltInSkills,
-    transfer: &Transfer,
+    bundles: &[Vec<u8>],
 ) -> anyhow::Result<()> {
     let write = |name: &str, path: &Path, bytes| {
         let bytes = usable(name, &path.to_string_lossy(), bytes);
@@ -31,9 +41,8 @@ pub fn install_skills(
     for (name, folder) in built_in.left_by(setup) {
         folder.iter().try_for_each(|(path, bytes)| write(name, path, bytes.clone()))?;
     }
-    for Skill { name, bundle } in &setup.skills {
-        let bundle = BufReader::new(transfer.download(std::slice::from_ref(&bundle.digest))?);
-        for SkillFile { path, base64 } in serde_json::from_reader::<_, Vec<SkillFile>>(bundle)? {
+    for (Skill { name, .. }, bundle) in setup.skills.iter().zip(bundles) {
+        for SkillFile { path, base64 } in serde_json::from_slice::<Vec<SkillFile>>(bundle)? {
             write(name, path.as_ref(), BASE64_STANDARD.decode(base64)?)?;
         }
     }

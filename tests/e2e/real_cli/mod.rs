@@ -20,4 +20,5 @@ macro_rules! on_each_cli {
 mod conformance;
 mod conversation;
 mod endings;
+mod recovery;
 mod support;
