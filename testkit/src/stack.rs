@@ -50,9 +50,10 @@ pub fn scratch_dir() -> TempDir {
         .unwrap()
 }
 
-/// A binary that `cargo test --workspace` built.
+/// A binary of the same build as this program. Tests are one directory below the binaries.
 fn built(name: &str) -> PathBuf {
-    let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
+    let program = std::env::current_exe().unwrap();
+    let path = program.ancestors().skip(1).find(|directory| !directory.ends_with("deps")).unwrap().join(name);
     assert!(path.exists(), "{} is missing: run `cargo build --workspace`", path.display());
     path
 }
@@ -137,7 +138,7 @@ impl Builder {
     }
 
     /// Starts the model and puts the stand-in agent in `directory`. Returns Terret's variables too.
-    pub(crate) async fn prepare(self, directory: &Path) -> (ScriptedModel, BTreeMap<String, String>) {
+    pub async fn prepare(self, directory: &Path) -> (ScriptedModel, BTreeMap<String, String>) {
         let agents = directory.join("agents");
         install_stand_in(&agents);
         let model =

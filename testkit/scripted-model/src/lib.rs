@@ -26,6 +26,7 @@ use tokio::net::TcpListener;
 pub use calls::Call;
 use refusal::Refusal;
 use server::Provider;
+pub use syntax::monotonic_time;
 
 /// The input that every reply reports, cached tokens included.
 pub const INPUT_TOKENS: u64 = 100;

@@ -1,6 +1,8 @@
-//! How directives are written. The stand-in agent compiles this file too, so it uses only `std`.
+//! How directives are written. The stand-in agent compiles this file too, so it uses only `std` and `rustix`.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
 
 const QUOTE_OPEN: &str = "<earlier_conversation>";
 const QUOTE_CLOSE: &str = "</earlier_conversation>";
@@ -52,9 +54,14 @@ pub fn numbered(index: u64) -> String {
     format!("d{index} ")
 }
 
-/// A delta of `stamps`: the Unix time in nanoseconds.
+/// The clock of `stamps`. Unlike an `Instant`, its readings can be compared between processes.
+pub fn monotonic_time() -> Duration {
+    clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
+}
+
+/// A delta of `stamps`.
 pub fn stamp() -> String {
-    format!("@{};", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos())
+    format!("@{};", monotonic_time().as_nanos())
 }
 
 /// The answer to `recall`, with brackets replaced so that quoting it back plays nothing.

@@ -19,6 +19,15 @@ pub struct Postgres {
 
 impl Postgres {
     pub async fn start() -> Self {
+        Self::start_with("fsync=off").await
+    }
+
+    /// Its commits wait for the disk, as in production.
+    pub async fn start_synced() -> Self {
+        Self::start_with("fsync=on").await
+    }
+
+    async fn start_with(setting: &str) -> Self {
         let (port, directory) = (reserve_port(), scratch_dir());
         std::fs::write(directory.path().join("password"), PASSWORD).unwrap();
         std::os::unix::fs::chown(&directory, Some(ORDINARY_UID), Some(ORDINARY_UID)).unwrap();
@@ -29,12 +38,13 @@ impl Postgres {
         };
 
         let mut initdb = tokio::process::Command::from(unprivileged("initdb"));
-        initdb.args(["--pgdata=data", "--username=postgres", "--pwfile=password", "--auth=scram-sha-256"]);
+        // An unoptimised client spends so long on SCRAM that a busy machine's connections time out.
+        initdb.args(["--pgdata=data", "--username=postgres", "--pwfile=password", "--auth=password"]);
         let made = initdb.args(["--encoding=UTF8", "--no-locale", "--no-sync"]).output().await.unwrap();
         assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
 
         let mut server = unprivileged("postgres");
-        server.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-F", "-p", &port.to_string()]);
+        server.args(["-D", "data", "-h", "127.0.0.1", "-k", "", "-c", setting, "-p", &port.to_string()]);
         let url = format!("postgres://postgres:{PASSWORD}@127.0.0.1:{port}/postgres");
         let mut postgres = Self { url, process: Process::start(server, Signal::QUIT), _directory: directory };
         postgres.until_ready().await;

@@ -17,11 +17,16 @@ const BASES: &[&str] = &["claude-code", "codex"];
 const MORE_BASES: &[&str] = &["gemini", "qwen", "opencode", "cline", "hermes", "dsh", "pi", "omp"];
 const OLDEST_NODE: [u32; 2] = [22, 19];
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+const TERRET: &str = "debug/terret";
 const CACHE_MODE: u32 = 0o755;
 
 pub fn install(workspace: &Workspace) -> Result<Setup> {
+    install_clis(&workspace.target.join(TERRET))
+}
+
+pub fn install_clis(terret: &Path) -> Result<Setup> {
     let cache = cache()?;
-    process::run(installer(workspace, &cache).args(BASES))?;
+    process::run(installer(terret, &cache).args(BASES))?;
     Ok(Setup::with("TERRET_TEST_TOOLS_DIR", cache))
 }
 
@@ -32,7 +37,7 @@ pub fn install_more(workspace: &Workspace) -> Result<Setup> {
     _ = fs::remove_file(&node);
     std::os::unix::fs::symlink(find_node().context("no Node.js")?, &node)?;
     let path = format!("{}/bin:{SYSTEM_PATH}", node.display());
-    let mut terret = installer(workspace, &cache);
+    let mut terret = installer(&workspace.target.join(TERRET), &cache);
     process::run(
         terret.args(MORE_BASES).env("TERRET_SESSION_PATH", path).env("TERRET_SESSION_READABLE", node),
     )?;
@@ -74,8 +79,8 @@ fn cache() -> Result<PathBuf> {
     Ok(cache)
 }
 
-fn installer(workspace: &Workspace, cache: &Path) -> Command {
-    let mut terret = Command::new(workspace.target.join("debug/terret"));
+fn installer(program: &Path, cache: &Path) -> Command {
+    let mut terret = Command::new(program);
     terret.args(["harness", "install"]).env("TERRET_TOOLS_DIR", cache);
     terret
 }

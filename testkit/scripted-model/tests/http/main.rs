@@ -139,7 +139,7 @@ async fn a_gate_holds_the_stream_until_it_is_opened() -> Outcome {
     let model = ScriptedModel::start(Options::default()).await?;
     let mut response = stream(&model, "[[say:before]][[gate:g]][[stamps:1:0]]").await?;
     read_until(&mut response, "before").await?;
-    let opened_at = std::time::UNIX_EPOCH.elapsed()?.as_nanos();
+    let opened_at = terret_scripted_model::monotonic_time().as_nanos();
     model.open_gate("g");
     let rest = response.text().await?;
     let stamp = rest.split(['@', ';']).nth(1).ok_or("no stamp")?;
