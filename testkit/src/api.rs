@@ -30,6 +30,11 @@ impl Api {
         Self { client: Client::new(http, url, key.into()), harness }
     }
 
+    /// For requests that may fail on their way, or are too many to check.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.client.request(method, path)
     }
@@ -125,7 +130,7 @@ impl Api {
     }
 
     /// Otherwise a base whose installation is about to fail could still get its starter harness.
-    pub(crate) async fn until_bases_settle(&self) {
+    pub async fn until_bases_settle(&self) {
         let settled =
             async || (!self.get("/v1/bases").await.json.to_string().contains("\"installing\"")).then_some(());
         crate::eventually("installations to end", settled).await;

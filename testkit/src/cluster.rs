@@ -1,10 +1,11 @@
 //! Gateways and runners as separate processes on PostgreSQL, Redis and S3, behind a round-robin nginx.
 
 use std::fs;
-use std::path::PathBuf;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 
 use rustix::process::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use terret_scripted_model::ScriptedModel;
 
@@ -15,6 +16,8 @@ use crate::{API_KEY, Api, Builder, Process, Relay, command, eventually, scratch_
 
 pub const RUNNER_TOKEN: &str = "runner-token-for-tests";
 
+const REDIS_IS_UP: &str = "connected to Redis";
+
 pub struct Cluster {
     /// As the default tenant's admin, through nginx.
     pub api: Api,
@@ -24,15 +27,17 @@ pub struct Cluster {
     pub postgres: Postgres,
     pub redis: Redis,
     pub s3: S3,
+    /// Carries all that the gateways say to `s3`.
+    pub s3_link: Relay,
     pub model: ScriptedModel,
-    _directory: TempDir,
+    directory: TempDir,
 }
 
 pub struct Gateway {
     /// As the default tenant's admin, to this gateway alone.
     pub api: Api,
     pub process: Process,
-    port: u16,
+    pub port: u16,
 }
 
 pub struct Runner {
@@ -49,7 +54,7 @@ impl Builder {
     pub async fn cluster(self, gateways: usize, runners: usize) -> Cluster {
         let directory = scratch_dir();
         let (postgres, redis, s3) = tokio::join!(Postgres::start(), Redis::start(), S3::start());
-        let harness = self.harness();
+        let (harness, s3_link) = (self.harness(), Relay::to(s3.port).await);
         let (model, variables) = self.prepare(directory.path()).await;
         let role = |name: &str| {
             let mut role = command();
@@ -64,6 +69,7 @@ impl Builder {
             launch.arg(format!("--listen=127.0.0.1:{port}"));
             launch.arg("--data-dir").arg(directory.path().join(format!("gateway-{number}")));
             launch.envs([postgres.variables(), redis.variables(), s3.variables()].concat());
+            launch.env("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{}", s3_link.port));
             launch.env("TERRET_MASTER_KEY", "7e".repeat(32));
             let api = Api::new(&format!("http://127.0.0.1:{port}"), API_KEY, Some(harness));
             Gateway { api, process: Process::start(launch, Signal::KILL), port }
@@ -77,9 +83,12 @@ impl Builder {
 
         let api = Api::new(&nginx.url(), API_KEY, Some(harness));
         let (common_path, mut started) = (directory.path().join("runner"), Vec::<Runner>::new());
+        // Private, as another host's disk would be.
+        let disks = directory.path().join("disks");
+        fs::DirBuilder::new().mode(0o700).create(&disks).unwrap();
         for number in 0..runners {
             let (link, mut launch) = (Relay::to(nginx.port).await, role("runner"));
-            let data_dir = directory.path().join(format!("runner-{number}"));
+            let data_dir = disks.join(number.to_string());
             fs::create_dir_all(&common_path).and(fs::create_dir(&data_dir)).unwrap();
             bind(&mut launch, &data_dir, &common_path);
             launch.arg(format!("--gateway-url=http://127.0.0.1:{}", link.port));
@@ -90,8 +99,26 @@ impl Builder {
             runner.id = newcomer(&api, &known).await;
             started.push(runner);
         }
-        api.until_bases_settle().await;
-        Cluster { api, runners: started, gateways, nginx, postgres, redis, s3, model, _directory: directory }
+        let cluster = Cluster {
+            api,
+            runners: started,
+            gateways,
+            nginx,
+            postgres,
+            redis,
+            s3,
+            s3_link,
+            model,
+            directory,
+        };
+        for runner in 0..runners {
+            cluster.until_linked(runner).await;
+        }
+        for gateway in &cluster.gateways {
+            gateway.process.logged(REDIS_IS_UP).await;
+            gateway.api.until_bases_settle().await;
+        }
+        cluster
     }
 }
 
@@ -120,6 +147,36 @@ impl Gateway {
 }
 
 impl Cluster {
+    /// Holds every path that the cluster's processes use.
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
+    }
+
+    /// The runner as the API lists it, while it has a lease.
+    pub async fn status_of(&self, runner: usize) -> Option<Value> {
+        self.api.runners().await.into_iter().find(|status| status["id"] == self.runners[runner].id)
+    }
+
+    pub async fn set_draining(&self, runner: usize, draining: bool) {
+        let path = format!("/v1/runners/{}", self.runners[runner].id);
+        assert_eq!(self.api.patch(&path, json!({ "draining": draining })).await.ok()["draining"], draining);
+    }
+
+    /// For a runner that is new, had stopped, or had been given up.
+    pub async fn until_linked(&self, runner: usize) {
+        let is_linked = |status: &Value| status["connected"] == true && status["draining"] == false;
+        eventually("a runner to be linked", async || self.status_of(runner).await.filter(is_linked)).await;
+    }
+
+    /// Returns when every gateway has found it.
+    pub async fn start_redis_again(&mut self) {
+        let earlier: Vec<_> = self.gateways.iter().map(|gateway| gateway.process.logs().len()).collect();
+        self.redis.start_again().await;
+        for (gateway, earlier) in self.gateways.iter().zip(earlier) {
+            gateway.process.logged_after(earlier, REDIS_IS_UP).await;
+        }
+    }
+
     /// The index of the runner that has or had the task's latest attempt.
     pub async fn runner_of(&self, response: &Value) -> usize {
         let attempts = self.api.attempts(response).await;

@@ -5,6 +5,7 @@ mod beacon;
 mod cluster;
 mod contract;
 mod fault_proxy;
+mod ledger;
 mod logs;
 mod network;
 mod postgres;
@@ -12,6 +13,7 @@ mod process;
 mod relay;
 pub mod services;
 mod stack;
+mod volume;
 
 use std::time::Duration;
 
@@ -20,11 +22,13 @@ pub use beacon::{Beacon, Caller};
 pub use cluster::{Cluster, Gateway, RUNNER_TOKEN, Runner};
 pub use contract::description;
 pub use fault_proxy::{Fault, FaultProxy};
-pub use network::{isolate_network, reserve_port};
+pub use ledger::Ledger;
+pub use network::{is_listening, isolate_network, reserve_port};
 pub use postgres::fresh_postgres_url;
 pub use process::Process;
 pub use relay::{Cut, Relay};
 pub use stack::{API_KEY, Builder, PROVIDER_KEY, Stack, command, is_alive, scratch_dir, signal};
+pub use volume::Volume;
 
 /// How long a test waits for something that should happen, before it fails instead of hanging.
 pub const PATIENCE: Duration = Duration::from_secs(120);

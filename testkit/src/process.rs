@@ -23,7 +23,7 @@ pub struct Process {
 
 impl Process {
     #[expect(unsafe_code)]
-    pub(crate) fn start(mut command: Command, final_signal: Signal) -> Self {
+    pub fn start(mut command: Command, final_signal: Signal) -> Self {
         let end_with_the_test =
             move || Ok(rustix::process::set_parent_process_death_signal(Some(final_signal))?);
         // SAFETY: the closure makes one system call.
@@ -41,14 +41,27 @@ impl Process {
         self.logs.collect(child.stderr.take().unwrap());
     }
 
+    /// For the next start.
+    pub fn set_variable(&mut self, name: &str, value: &str) {
+        self.command.env(name, value);
+    }
+
     pub fn pid(&self) -> u32 {
         self.child.as_ref().expect("it was stopped").id()
     }
 
-    /// Sends the signal to a process that must have lived until now, and waits for its end.
     pub async fn end(&mut self, with: Signal) -> ExitStatus {
+        self.signal(with);
+        self.ended().await
+    }
+
+    /// For a process that must have lived until now.
+    pub fn signal(&mut self, with: Signal) {
         self.assert_running();
         signal(self.pid(), with);
+    }
+
+    pub async fn ended(&mut self) -> ExitStatus {
         let child = self.child.as_mut().unwrap();
         let status = eventually("a process to end", async || child.try_wait().unwrap()).await;
         self.child = None;
@@ -68,7 +81,7 @@ impl Process {
     }
 
     /// Waits until the server, which must not end meanwhile, is ready.
-    pub(crate) async fn until(&mut self, what: &str, mut is_ready: impl AsyncFnMut() -> bool) {
+    pub async fn until(&mut self, what: &str, mut is_ready: impl AsyncFnMut() -> bool) {
         eventually(what, async || {
             self.assert_running();
             is_ready().await.then_some(())
@@ -82,7 +95,14 @@ impl Process {
 
     /// The first log entry whose message contains `words`, once there is one.
     pub async fn logged(&self, words: &str) -> Value {
-        self.logs.wait_for(0, |line| line["message"].as_str().is_some_and(|text| text.contains(words))).await
+        self.logged_after(0, words).await
+    }
+
+    /// The same, after skipping `skip` entries.
+    pub(crate) async fn logged_after(&self, skip: usize, words: &str) -> Value {
+        self.logs
+            .wait_for(skip, |line| line["message"].as_str().is_some_and(|text| text.contains(words)))
+            .await
     }
 }
 
@@ -95,7 +115,8 @@ impl Drop for Process {
         }
         if std::thread::panicking() {
             eprintln!("-- {} {:?}", self.command.get_program().display(), self.command.get_args().next());
-            let logs = self.logs();
+            let mut logs = self.logs();
+            logs.retain(|line| line["message"] != "answered" || line["status"].as_u64() >= Some(500));
             logs[logs.len().saturating_sub(15)..].iter().for_each(|line| eprintln!("{line}"));
         }
     }

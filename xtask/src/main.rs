@@ -1,5 +1,7 @@
 //! The project's own commands, run as `cargo xtask`.
 
+mod bench;
+mod chaos;
 mod plan;
 mod process;
 mod report;
@@ -22,10 +24,29 @@ enum Task {
         #[arg(long)]
         all_harnesses: bool,
     },
+    /// Build for release, and measure the whole stack against its floors and targets
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// For the load generator, whose `--help` lists the measures
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Run tasks on a cluster under random kills and cuts, then check every client's history
+    Chaos {
+        #[arg(long, value_name = "N", default_value_t = 2000)]
+        tasks: u32,
+        /// Chooses the tasks and the faults [default: a random one, which is printed]
+        #[arg(long, value_name = "N")]
+        seed: Option<u64>,
+    },
 }
 
 fn main() -> anyhow::Result<ExitCode> {
     match Task::parse() {
+        Task::Bench { arguments } => bench::run(&arguments),
+        Task::Chaos { tasks, seed } => {
+            chaos::run(tasks, seed.unwrap_or_else(|| rand::random::<u32>().into()))
+        }
         Task::Test { filter, all_harnesses } => {
             test::run(filter.as_deref().unwrap_or_default(), all_harnesses)
         }

@@ -7,7 +7,7 @@ use crate::{Process, scratch_dir};
 
 pub struct Nginx {
     pub port: u16,
-    _process: Process,
+    pub process: Process,
     _directory: TempDir,
 }
 
@@ -26,17 +26,17 @@ impl Nginx {
         server.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(directory.path());
         let mut process = Process::start(server, Signal::KILL);
         process.until("nginx", async || is_listening(port).await).await;
-        Self { port, _process: process, _directory: directory }
+        Self { port, process, _directory: directory }
     }
 
     /// Takes the servers in turn, request by request, and passes over one that refuses the connection.
     pub async fn round_robin(ports: impl Iterator<Item = u16>) -> Self {
         let servers: String = ports.map(|port| format!("server 127.0.0.1:{port} max_fails=0;")).collect();
         let http = format!(
-            "upstream gateways {{ {servers} }} map $http_upgrade $connection {{ default upgrade; '' close; }}"
+            "upstream gateways {{ {servers} }} map $http_upgrade $upgrade_or_close {{ default upgrade; '' close; }}"
         );
         let location = "proxy_pass http://gateways; proxy_http_version 1.1; proxy_set_header Host $http_host;
-            proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $connection;
+            proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $upgrade_or_close;
             proxy_buffering off; proxy_read_timeout 3h; client_max_body_size 0;";
         Self::start(&http, location).await
     }

@@ -17,7 +17,7 @@ const BUCKET: &str = "terret";
 pub struct S3 {
     pub endpoint: String,
     pub process: Process,
-    port: u16,
+    pub(crate) port: u16,
     _directory: TempDir,
 }
 

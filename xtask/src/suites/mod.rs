@@ -11,7 +11,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+pub use cluster::find_databases;
 use rustix::process::geteuid;
+pub use tools::install_clis;
 
 use crate::process;
 use crate::workspace::Workspace;
@@ -63,6 +65,12 @@ pub const SUITES: &[Suite] = &[
     },
     CLUSTER,
     Suite {
+        module: "deploy",
+        available: || find_linters().is_ok(),
+        remedy: "install helm and docker-compose (conda-forge: kubernetes-helm, docker-compose)",
+        prepare: |_| find_linters(),
+    },
+    Suite {
         module: "libreoffice",
         available: || ["soffice", "python3"].into_iter().all(|program| process::find(program, []).is_some()),
         remedy: "install LibreOffice Writer and python3 (Debian: libreoffice-writer-nogui)",
@@ -102,6 +110,18 @@ fn has_npm() -> bool {
 
 fn builds_console() -> bool {
     matches!(tools::version("node".as_ref())[..], [20, (19..), ..] | [22, (12..), ..] | [(23..), ..])
+}
+
+fn find_linters() -> Result<Setup> {
+    let plugins = ["/usr/libexec/docker/cli-plugins".into()];
+    let variables = vec![
+        ("TERRET_TEST_HELM", process::find("helm", []).context("no helm")?.into()),
+        (
+            "TERRET_TEST_COMPOSE",
+            process::find("docker-compose", plugins).context("no docker-compose")?.into(),
+        ),
+    ];
+    Ok(Setup { variables, ..Setup::default() })
 }
 
 fn find_nginx() -> Option<PathBuf> {
