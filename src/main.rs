@@ -6,7 +6,9 @@ mod data_dir;
 mod logging;
 mod providers;
 mod role;
+mod storage;
 mod supervisor;
+mod tls;
 
 use std::process::ExitCode;
 

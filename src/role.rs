@@ -55,8 +55,12 @@ pub fn guard_memory() -> anyhow::Result<()> {
 }
 
 pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    bind_as("--listen", address)
+}
+
+pub fn bind_as(flag: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
     let listener = TcpListener::bind(address)
-        .with_context(|| format!("cannot listen on {address}; choose another with --listen"))?;
+        .with_context(|| format!("cannot listen on {address}; choose another with {flag}"))?;
     // The default backlog of 128 would drop connections in a burst. The kernel caps this one.
     rustix::net::listen(&listener, i32::MAX)?;
     Ok(listener)

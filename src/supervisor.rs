@@ -81,8 +81,13 @@ impl Supervisor {
             supervisor.set(&["runner"], "TERRET_SUPERVISOR_CONFIG", file);
         }
         for (name, value) in std::env::vars_os() {
-            if let Some(name) = name.to_str().filter(|name| terret_runner::is_installer_variable(name)) {
-                supervisor.set(&["runner"], name, value);
+            match name.to_str() {
+                Some(name) if name.starts_with("AWS_") => supervisor.set(&["gateway"], name, value),
+                Some(name) if name.starts_with("OTEL_") => supervisor.set(&["runner", "gateway"], name, value),
+                Some(name) if terret_runner::is_installer_variable(name) => {
+                    supervisor.set(&["runner"], name, value)
+                }
+                _ => {}
             }
         }
         Ok(supervisor)

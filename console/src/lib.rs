@@ -30,8 +30,13 @@ struct Proxy {
     client: Client<HttpConnector, Body>,
 }
 
-/// Serves until dropped. `gateway` is the gateway's host and port.
-pub async fn serve(listener: TcpListener, gateway: Authority) -> std::io::Result<()> {
+/// `gateway` is the gateway's host and port. After `drain` it closes the port, and returns once the open
+/// requests have been answered.
+pub async fn serve(
+    listener: TcpListener,
+    gateway: Authority,
+    drain: impl Future<Output = ()> + Send + 'static,
+) -> std::io::Result<()> {
     if let Some(reason) = pages::MISSING {
         tracing::warn!("Terret was built without its web console: {reason}");
     }
@@ -40,7 +45,9 @@ pub async fn serve(listener: TcpListener, gateway: Authority) -> std::io::Result
     connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
     let proxy = Proxy { gateway, client: Client::builder(TokioExecutor::new()).build(connector) };
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    axum::serve(listener, Router::new().fallback(forward).with_state(proxy)).await
+    axum::serve(listener, Router::new().fallback(forward).with_state(proxy))
+        .with_graceful_shutdown(drain)
+        .await
 }
 
 async fn forward(State(proxy): State<Proxy>, mut request: Request) -> Response {

@@ -46,7 +46,7 @@ pub fn answer(request: &Request) -> Option<Response> {
 
 fn is_api(path: &str) -> bool {
     let segments: Vec<_> = path.split('/').skip(1).take(2).collect();
-    matches!(segments[..], ["v1" | "api" | "openapi.json" | "healthz" | "readyz", ..] | [_, "v1"])
+    matches!(segments[..], ["v1" | "api" | "openapi.json" | "healthz" | "readyz" | "metrics", ..] | [_, "v1"])
 }
 
 fn file(path: &str) -> Option<Response> {
@@ -100,6 +100,7 @@ mod tests {
             ("GET", "/openapi.json", browser, false),
             ("GET", "/healthz", browser, false),
             ("GET", "/readyz", browser, false),
+            ("GET", "/metrics", browser, false),
         ] {
             let request = Request::builder().method(method).uri(path).header(ACCEPT, accept);
             assert_eq!(

@@ -1,4 +1,8 @@
+use std::time::Duration;
+
 use anyhow::Context;
+use tokio::signal::unix::SignalKind;
+use tokio_util::sync::CancellationToken;
 
 use super::runner::GatewayUrl;
 use super::serve::Listen;
@@ -11,6 +15,9 @@ pub struct Console {
     listen: Listen,
     #[command(flatten)]
     gateway: GatewayUrl,
+    /// How long open requests get to finish after SIGTERM
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, help_heading = "General")]
+    drain_seconds: u32,
     /// As root, the console runs as the user after this one
     #[arg(long, value_name = "UID", default_value_t = SERVICE_UID, help_heading = "General")]
     service_uid: u32,
@@ -32,9 +39,21 @@ impl Console {
         }
         self.role.begin()?;
         role::block_on(async {
+            let (terminate, interrupt) =
+                (role::caught(SignalKind::terminate())?, role::caught(SignalKind::interrupt())?);
+            let draining = CancellationToken::new();
+            let serving =
+                terret_console::serve(listener.try_into()?, gateway, draining.clone().cancelled_owned());
+            let out_of_time = async {
+                terminate.await;
+                draining.cancel();
+                tracing::info!("stopping; open requests have {} seconds to finish", self.drain_seconds);
+                tokio::time::sleep(Duration::from_secs(self.drain_seconds.into())).await;
+            };
             tokio::select! {
-                served = terret_console::serve(listener.try_into()?, gateway) => served.context("the console stopped serving"),
-                () = role::shutdown_signal()? => Ok(()),
+                served = serving => served.context("the console stopped serving"),
+                () = out_of_time => Ok(()),
+                () = interrupt => Ok(()),
             }
         })
     }

@@ -1,10 +1,12 @@
 use std::path::PathBuf;
 
-use terret_runner::{Config, Settings};
+use terret_runner::{Config, GatewayApi, Settings};
 use tokio::signal::unix::SignalKind;
 
 use crate::data_dir::{DataDir, Tools};
+use crate::logging::Traces;
 use crate::role::{self, Role, RunnerToken};
+use crate::tls::GatewayCa;
 
 #[derive(clap::Args)]
 pub struct GatewayUrl {
@@ -18,6 +20,8 @@ pub struct Runner {
     #[command(flatten)]
     gateway: GatewayUrl,
     #[command(flatten)]
+    gateway_ca: GatewayCa,
+    #[command(flatten)]
     data_dir: DataDir,
     #[command(flatten)]
     tools: Tools,
@@ -27,6 +31,8 @@ pub struct Runner {
     settings: Settings,
     #[command(flatten)]
     addresses: role::Addresses,
+    #[command(flatten)]
+    pub traces: Traces,
     /// The settings file of the `terret serve` that started this process
     #[arg(long, hide = true)]
     supervisor_config: Option<PathBuf>,
@@ -37,10 +43,12 @@ pub struct Runner {
 impl Runner {
     pub fn run(self, settings_file: Option<PathBuf>) -> anyhow::Result<()> {
         self.role.begin()?;
+        let gateway =
+            GatewayApi::new(&self.gateway.gateway_url, self.gateway_ca.roots()?, self.runner_token.get()?)?;
+        let _exporter = self.traces.export("terret-runner")?;
         let data_dir = self.data_dir.create()?;
         let config = Config {
-            gateway_url: self.gateway.gateway_url,
-            runner_token: self.runner_token.get()?,
+            gateway,
             bases: self.tools.bases(&data_dir)?,
             data_dir,
             settings_file: self.supervisor_config.or(settings_file),

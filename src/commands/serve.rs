@@ -31,6 +31,8 @@ pub struct Serve {
     #[command(flatten)]
     addresses: role::Addresses,
     #[command(flatten)]
+    traces: crate::logging::Traces,
+    #[command(flatten)]
     gateway: terret_gateway::Limits,
     #[command(flatten)]
     runner: terret_runner::Settings,

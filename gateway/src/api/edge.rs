@@ -1,11 +1,11 @@
 //! What every request goes through: its id, path prefixes, the protocol version, the error envelope
-//! and the log line.
+//! and what is logged and measured.
 
 use std::panic::AssertUnwindSafe;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::Json;
-use axum::extract::Request;
+use axum::extract::{MatchedPath, Request};
 use axum::http::header::{CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
@@ -14,9 +14,13 @@ use futures_util::FutureExt;
 use terret_protocol::UHP_VERSION;
 use terret_protocol::error::{ErrorCode, ErrorEnvelope};
 use terret_protocol::id::RequestId;
+use terret_telemetry::{TRACEPARENT, continue_trace, describe_request};
 use tracing::Instrument;
 
 use crate::error::{Error, Parts};
+
+const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
+const OUTAGE_PAUSE: Duration = Duration::from_secs(2);
 
 /// The harness named by a `/{harness_id}/v1/...` path.
 #[derive(Clone)]
@@ -31,12 +35,26 @@ impl IntoResponse for Error {
     }
 }
 
+/// Only the router knows which route a request took, so that travels to the edge too.
+pub async fn name_route(route: Option<MatchedPath>, mut response: Response) -> Response {
+    if let Some(route) = route {
+        response.extensions_mut().insert(route);
+    }
+    response
+}
+
 pub async fn handle(request: Request, next: Next) -> Response {
     let mut request = request.map(super::linger::lingering);
     let (id, started, method) = (RequestId::generate(), Instant::now(), request.method().clone());
     strip_prefixes(&mut request);
     let path = loggable(request.uri().path());
-    let span = tracing::info_span!("request", id = %id, tenant = tracing::field::Empty);
+    let is_probe = matches!(path.as_str(), "/healthz" | "/readyz" | "/metrics");
+    let span = if is_probe {
+        tracing::info_span!("probe", id = %id)
+    } else {
+        let span = tracing::info_span!("request", id = %id, tenant = tracing::field::Empty);
+        continue_trace(span, request.headers().get(TRACEPARENT).and_then(|parent| parent.to_str().ok()))
+    };
 
     let mut response = match request.headers().get("uhp-version") {
         Some(version) if version != UHP_VERSION => {
@@ -52,6 +70,7 @@ pub async fn handle(request: Request, next: Next) -> Response {
     };
 
     let _entered = span.enter();
+    let route = response.extensions_mut().remove::<MatchedPath>();
     if let Some(error) = response.extensions_mut().remove::<Error>() {
         response = render(error, &id, &method, response);
     }
@@ -63,9 +82,13 @@ pub async fn handle(request: Request, next: Next) -> Response {
         HeaderValue::from_str(id.as_str())
             .map(|id| (axum::http::HeaderName::from_static("x-request-id"), id)),
     );
-    if !matches!(path.as_str(), "/healthz" | "/readyz") {
-        let (status, ms) = (response.status().as_u16(), started.elapsed().as_millis() as u64);
-        tracing::info!(%method, path, status, ms, "answered");
+    let (status, time) = (response.status().as_u16(), started.elapsed());
+    let known_method = METHODS.into_iter().find(|known| method == *known).unwrap_or("other");
+    let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
+    crate::monitoring::note_request(known_method, route, status, time);
+    if !is_probe {
+        describe_request(&span, known_method, route, status);
+        tracing::info!(%method, path, status, ms = time.as_millis() as u64, "answered");
     }
     response
 }
@@ -94,7 +117,8 @@ fn render(error: Error, request: &RequestId, method: &Method, carrier: Response)
     if status == StatusCode::UNAUTHORIZED {
         headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
-    match retry_after {
+    let is_outage = code == ErrorCode::StorageUnavailable && method.is_safe();
+    match retry_after.or(is_outage.then_some(OUTAGE_PAUSE)) {
         Some(wait) => _ = headers.insert(RETRY_AFTER, (wait.as_secs_f64().ceil() as u64).max(1).into()),
         // The OpenAI SDKs repeat a 409 or a 5xx unasked and with no idempotency key, which could run a task twice.
         None if method == Method::POST => {

@@ -217,7 +217,16 @@ pub fn sum_up(response: &Value) {
         tokens.map(|(input, output)| format!(" {input} tokens in, {output} out.")).unwrap_or_default();
     let cost = usage["cost_usd"].as_f64().map(|dollars| format!(" Cost ${dollars:.4}.")).unwrap_or_default();
     note(&format!("{}{tokens}{cost}", one_line(&ending, WARNING_CHARS)));
-    note(&format!("Continue with: terret run --continue {}", session_of(response)));
+    if error["detail"]["reason"] != "interrupted" {
+        return note(&format!("Continue with: terret run --continue {}", session_of(response)));
+    }
+    match text(&error["detail"]["workspace"]) {
+        "kept" => note("Its files are as it left them."),
+        "checkpoint" => note("Its files are back as they were last saved."),
+        "lost" => note("Its files were lost."),
+        _ => {}
+    }
+    note(&format!("Resume with: terret run --resume {}", session_of(response)));
 }
 
 #[cfg(test)]

@@ -36,6 +36,9 @@ pub struct Request {
     /// Continue a session, by its id or that of its last response
     #[arg(short, long = "continue", value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     continued: Option<String>,
+    /// Resume an interrupted task, by its id or its session's. A prompt is passed on as a note
+    #[arg(long = "resume", value_name = "ID", value_parser = NonEmptyStringValueParser::new(), conflicts_with_all = ["continued", "files", "harness"])]
+    resumed: Option<String>,
     /// Stop after this many rounds of tool calls
     #[arg(long, value_name = "N")]
     max_step: Option<NonZeroU32>,
@@ -61,6 +64,10 @@ impl Request {
         let open = |path: &PathBuf| Attachment::open(path).with_context(|| cannot_attach(path));
         let attachments = self.files.iter().map(open).collect::<anyhow::Result<Vec<_>>>()?;
         let prompt = self.whole_prompt().await?;
+        ensure!(
+            self.resumed.is_some() || !prompt.is_empty(),
+            "there is no prompt: give one as an argument, or pipe it in"
+        );
 
         let mut task = json!({
             "model": self.model,
@@ -77,8 +84,15 @@ impl Request {
         if let Some(harness) = &self.harness {
             task["metadata"]["harness_id"] = harness_id(client, harness).await?.into();
         }
-        if let Some(id) = &self.continued {
+        if let Some(id) = self.continued.as_ref().or(self.resumed.as_ref()) {
             task["previous_response_id"] = last_response(client, id.trim()).await?;
+        }
+        if self.resumed.is_some() {
+            task["input"] = json!([{ "type": "resume" }]);
+            if !prompt.is_empty() {
+                task["input"][0]["note"] = prompt.into();
+            }
+            return Ok(task);
         }
         let mut content = vec![json!({ "type": "input_text", "text": prompt })];
         for (path, attachment) in self.files.iter().zip(attachments) {
@@ -104,7 +118,6 @@ impl Request {
             piped = read?.context("standard input cannot be part of a prompt (--file attaches a file)")?;
         }
         let parts: Vec<&str> = [given, &piped].into_iter().filter(|part| !part.trim().is_empty()).collect();
-        ensure!(!parts.is_empty(), "there is no prompt: give one as an argument, or pipe it in");
         Ok(parts.join("\n\n"))
     }
 }

@@ -147,3 +147,21 @@ async fn a_stream_that_a_gateway_restart_cuts_is_resumed_exactly() {
         assert_eq!(outcome.stderr.matches("echo ran").count(), 1, "{}", outcome.stderr);
     }
 }
+
+#[tokio::test]
+async fn an_interrupted_task_says_how_to_resume_it_with_or_without_a_note() {
+    let (stack, beacon) = (Stack::start().await, Beacon::new().await);
+    let user = User::of(&stack.url);
+    let script = format!("[[sh:echo ran >> marker; {}]]", beacon.command());
+    for (note, answer) in [(&["[[sh:cat marker]]"][..], "tool output: ran\n"), (&[], "ok\n")] {
+        let running = user.start(&["run", "--harness=stand-in", &script]);
+        let _command = beacon.called().await;
+        stack.kill("runner").await;
+        let cut_off = running.finish().await.ended(3, "Its files are as it left them.");
+        let session = cut_off.stderr.split_once("Resume with: terret run --resume ").unwrap().1.trim();
+
+        let resume = [&["run", "--resume", session], note].concat();
+        assert_eq!(user.terret(&resume).await.ok(), answer);
+        user.terret(&resume).await.ended(1, "resume_not_pending");
+    }
+}

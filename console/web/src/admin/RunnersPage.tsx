@@ -1,18 +1,69 @@
 import { useQuery } from "@tanstack/react-query";
-import { ServerOff } from "lucide-react";
+import { Pause, Play, ServerOff } from "lucide-react";
+import { useAction } from "../api/cache";
 import { api, data } from "../api/client";
 import { basesQuery } from "../api/queries";
-import type { Base } from "../api/schema";
+import type { Base, Runner } from "../api/schema";
 import { BaseStatus } from "../harnesses/BaseStatus";
 import { Badge } from "../ui/Badge";
+import { Button } from "../ui/Button";
 import { Page, Section } from "../ui/Page";
 import { Empty, Loaded } from "../ui/states";
 import { Table } from "../ui/Table";
+import { Time } from "../ui/Time";
 
 function abilities({ capabilities: { images, mcp, skills, resume } }: Base) {
   return [images && "images", mcp && "MCP", skills && "skills", resume && "resume"]
     .filter(Boolean)
     .join(", ");
+}
+
+function Identity({ of: { id, separates_tenants, previews } }: { of: Runner }) {
+  return (
+    <>
+      <span className="block mono">{id}</span>
+      <span className="block muted small">
+        {separates_tenants ? "A user for each session" : "One tenant only"} ·{" "}
+        {previews ? "Office previews" : "No Office previews"}
+      </span>
+    </>
+  );
+}
+
+function Status({ of: { connected, draining, running_tasks } }: { of: Runner }) {
+  return (
+    <div className="row wrap">
+      {connected ? <Badge tone="good">Connected</Badge> : <Badge tone="warn">Away</Badge>}
+      {draining && <Badge tone="warn">{running_tasks ? "Draining" : "Drained"}</Badge>}
+    </div>
+  );
+}
+
+function DrainButton({ of: { id, draining } }: { of: Runner }) {
+  const params = { path: { runner_id: id } };
+  const change = useAction(
+    () => api.PATCH("/v1/runners/{runner_id}", { params, body: { draining: !draining } }),
+    ["runners"],
+  );
+  const label = draining ? "Undrain" : "Drain";
+  return (
+    <div className="row wrap">
+      <Button
+        icon={draining ? Play : Pause}
+        className="compact"
+        aria-label={`${label} ${id}`}
+        busy={change.isPending}
+        onClick={() => change.mutate()}
+      >
+        {label}
+      </Button>
+      {change.error && (
+        <p className="small trouble" role="alert">
+          {change.error.message}
+        </p>
+      )}
+    </div>
+  );
 }
 
 export function RunnersPage() {
@@ -27,27 +78,27 @@ export function RunnersPage() {
     </Empty>
   );
   return (
-    <Page title="Runners" about="The machines on which agents work.">
+    <Page
+      title="Runners"
+      about="The machines on which agents work. A draining runner finishes its tasks and gets no more."
+    >
       <Loaded query={runners}>
         {({ runners }) => (
           <Table
             label="Runners"
             rows={runners}
+            actions={(runner) => <DrainButton of={runner} />}
             rowKey={({ id }) => id}
             empty={none}
             columns={[
-              { title: "Runner", cell: ({ id }) => <span className="mono">{id}</span> },
+              { title: "Runner", cell: (runner) => <Identity of={runner} /> },
+              { title: "Status", cell: (runner) => <Status of={runner} /> },
+              { title: "Lease until", cell: (runner) => <Time seconds={runner.lease_expires_at} exact /> },
               {
-                title: "Status",
-                cell: ({ connected }) =>
-                  connected ? <Badge tone="good">Connected</Badge> : <Badge tone="warn">Away</Badge>,
+                title: "Tasks",
+                cell: ({ running_tasks, capacity, draining }) =>
+                  draining ? running_tasks : `${running_tasks} of ${capacity}`,
               },
-              { title: "Tasks", cell: (runner) => `${runner.running_tasks} of ${runner.capacity}` },
-              {
-                title: "Isolation",
-                cell: (runner) => (runner.separates_tenants ? "A user for each session" : "One tenant only"),
-              },
-              { title: "Office previews", cell: ({ previews }) => (previews ? "Yes" : "No") },
             ]}
           />
         )}

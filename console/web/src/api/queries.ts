@@ -81,3 +81,22 @@ export const artifactsQuery = (session_id: string) =>
     queryFn: async () =>
       (await data(api.GET("/v1/sessions/{session_id}/files", { params: { path: { session_id } } }))).files,
   });
+
+type InputPart = { type: string; filename?: string | null };
+
+/** What a turn’s text does not tell: its attachments, and for a resume the person’s note. */
+export const inputQuery = (response_id: string) =>
+  queryOptions({
+    queryKey: ["input", response_id],
+    staleTime: Infinity,
+    queryFn: async () => {
+      const params = { path: { response_id } };
+      const items = (await data(api.GET("/v1/responses/{response_id}/input_items", { params }))).data;
+      const resume = items.find(({ type }) => type === "resume");
+      const attachments = items
+        .flatMap((item) => (item.content ?? []) as InputPart[])
+        .filter(({ type }) => type === "input_file" || type === "input_image")
+        .map(({ type, filename }) => filename ?? (type === "input_image" ? "an image" : "a file"));
+      return { attachments, resume: resume && { note: String(resume.note ?? "") } };
+    },
+  });

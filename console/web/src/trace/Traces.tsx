@@ -1,13 +1,15 @@
 import { useQuery } from "@tanstack/react-query";
 import { ChartGantt } from "lucide-react";
 import { api, data } from "../api/client";
+import { inputQuery } from "../api/queries";
 import type { Trace, Turn } from "../api/schema";
 import { StatusBadge } from "../ui/Badge";
 import { Fold } from "../ui/Fold";
 import { count, dollars, duration, sum } from "../ui/format";
 import { Scroller } from "../ui/Scroller";
 import { Stats } from "../ui/Stats";
-import { Empty, Loaded } from "../ui/states";
+import { Empty, Loaded, Notice } from "../ui/states";
+import { Attempts } from "./Attempts";
 import { spansOf } from "./spans";
 
 const OPEN_AT_FIRST = 3;
@@ -23,7 +25,7 @@ export function Traces({ turns }: { turns: Turn[] }) {
           startsOpen={index >= turns.length - OPEN_AT_FIRST}
           summary={
             <>
-              <span className="truncate grow strong">{user.slice(0, 200)}</span>
+              <Title id={id} text={user} mayBeResume={turns[index - 1]?.status === "failed"} />
               <StatusBadge status={status} />
             </>
           }
@@ -33,6 +35,12 @@ export function Traces({ turns }: { turns: Turn[] }) {
       ))}
     </Scroller>
   );
+}
+
+function Title({ id, text, mayBeResume }: { id: string; text: string; mayBeResume: boolean }) {
+  const resume = useQuery({ ...inputQuery(id), enabled: mayBeResume }).data?.resume;
+  const title = resume ? ["Resumed", resume.note].filter(Boolean).join(": ") : text;
+  return <span className="truncate grow strong">{title.slice(0, 200)}</span>;
 }
 
 function TaskTrace({ id }: { id: string }) {
@@ -64,6 +72,11 @@ function Timeline({ trace }: { trace: Trace }) {
           Cost: dollars(isUnpriced ? null : sum(calls, (call) => call.cost_usd)),
         }}
       />
+      {trace.cancel_requested && !trace.finished_at_ms && (
+        <Notice>
+          A stop has been asked for. The task ends once its runner confirms it or loses its lease.
+        </Notice>
+      )}
       <ol className="timeline">
         {spans.map(({ key, kind, name, detail, start, length }) => (
           <li key={key}>
@@ -78,6 +91,7 @@ function Timeline({ trace }: { trace: Trace }) {
           </li>
         ))}
       </ol>
+      <Attempts of={trace.attempts} />
     </>
   );
 }

@@ -42,7 +42,7 @@ export function Conversation({ session, turns }: { session: Session; turns: Turn
           {!turns.length && <Notice>This session’s tasks were not stored, or have been deleted.</Notice>}
           <FileLinks value={fileLink}>
             {turns.slice(hidden).map((turn) => (
-              <TurnView key={turn.id} turn={turn} sessionId={session.id} />
+              <TurnView key={turn.id} turn={turn} sessionId={session.id} isLast={turn === turns.at(-1)} />
             ))}
           </FileLinks>
         </div>

@@ -3,6 +3,7 @@ import { StatusBadge } from "../../ui/Badge";
 import { dollars, plural } from "../../ui/format";
 import { Notice } from "../../ui/states";
 import { Time } from "../../ui/Time";
+import { Interruption, isInterrupted } from "./Interruption";
 
 const BUDGETS: Record<Budget, string> = {
   max_steps: "steps",
@@ -13,7 +14,7 @@ const BUDGETS: Record<Budget, string> = {
 };
 
 /** How a task ended, and what it used. */
-export function Outcome({ response }: { response: Response }) {
+export function Outcome({ response, isLast }: { response: Response; isLast: boolean }) {
   const { status, error, incomplete_details, metadata, model, usage } = response;
   const warnings = new Set([
     metadata.model_fallback_reason,
@@ -21,7 +22,11 @@ export function Outcome({ response }: { response: Response }) {
   ]);
   return (
     <>
-      {status === "failed" && <Notice tone="bad">{error?.message}</Notice>}
+      {isInterrupted(response) ? (
+        <Interruption response={response} isLast={isLast} />
+      ) : (
+        status === "failed" && <Notice tone="bad">{error?.message}</Notice>
+      )}
       {incomplete_details && (
         <Notice tone="warn">
           The task reached its limit on {BUDGETS[incomplete_details.reason]}. A follow-up continues it.

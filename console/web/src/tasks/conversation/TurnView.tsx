@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
-import { Brain, Paperclip } from "lucide-react";
+import { Brain, Paperclip, RotateCw } from "lucide-react";
 import { memo } from "react";
-import { api, data } from "../../api/client";
+import { inputQuery } from "../../api/queries";
 import type { OutputItem, Response, Turn } from "../../api/schema";
 import { Markdown } from "../../text/Markdown";
 import { Fold } from "../../ui/Fold";
@@ -14,14 +14,13 @@ import { useResponse } from "./useResponse";
 
 const PHASES = { queued: "Waiting to start…", running: "Working…", reconnecting: "Reconnecting…" };
 
-export const TurnView = memo(({ turn, sessionId }: { turn: Turn; sessionId: string }) => {
+type Props = { turn: Turn; sessionId: string; isLast: boolean };
+
+export const TurnView = memo(({ turn, sessionId, isLast }: Props) => {
   const query = useResponse(turn);
   return (
     <article className="turn">
-      <div className="prompt">
-        {turn.user}
-        <Attached responseId={turn.id} />
-      </div>
+      <Prompt turn={turn} />
       <Loaded query={query}>
         {(response) => (
           <>
@@ -30,7 +29,7 @@ export const TurnView = memo(({ turn, sessionId }: { turn: Turn; sessionId: stri
             {response.status === "in_progress" ? (
               <Loading>{PHASES[query.phase ?? "running"]}</Loading>
             ) : (
-              <Outcome response={response} />
+              <Outcome response={response} isLast={isLast} />
             )}
           </>
         )}
@@ -39,26 +38,22 @@ export const TurnView = memo(({ turn, sessionId }: { turn: Turn; sessionId: stri
   );
 });
 
-type InputPart = { type: string; filename?: string | null };
-
-function Attached({ responseId }: { responseId: string }) {
-  const names = useQuery({
-    queryKey: ["input", responseId],
-    staleTime: Infinity,
-    queryFn: async () => {
-      const params = { path: { response_id: responseId } };
-      const items = await data(api.GET("/v1/responses/{response_id}/input_items", { params }));
-      return items.data
-        .flatMap((item) => item.content as InputPart[])
-        .filter(({ type }) => type === "input_file" || type === "input_image")
-        .map(({ type, filename }) => filename ?? (type === "input_image" ? "an image" : "a file"));
-    },
-  }).data;
-  if (!names?.length) return null;
+function Prompt({ turn }: { turn: Turn }) {
+  const { attachments = [], resume } = useQuery(inputQuery(turn.id)).data ?? {};
   return (
-    <p className="attached">
-      <Paperclip /> {names.join(", ")}
-    </p>
+    <div className="prompt">
+      {resume ? resume.note : turn.user}
+      {resume && (
+        <p className="attached">
+          <RotateCw /> Resumed
+        </p>
+      )}
+      {attachments.length > 0 && (
+        <p className="attached">
+          <Paperclip /> {attachments.join(", ")}
+        </p>
+      )}
+    </div>
   );
 }
 
