@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use terret_scripted_model::ScriptedModel;
 
+use crate::mounts::Mounts;
 use crate::network::{is_listening, reserve_port};
-use crate::process::bind;
 use crate::services::{Nginx, Postgres, Redis, S3};
 use crate::{API_KEY, Api, Builder, Process, Relay, command, eventually, scratch_dir};
 
@@ -90,11 +90,13 @@ impl Builder {
             let (link, mut launch) = (Relay::to(nginx.port).await, role("runner"));
             let data_dir = disks.join(number.to_string());
             fs::create_dir_all(&common_path).and(fs::create_dir(&data_dir)).unwrap();
-            bind(&mut launch, &data_dir, &common_path);
+            let needed = [Some(directory.path()), variables.get("TERRET_TOOLS_DIR").map(Path::new)];
+            let host = own_var_tmp(&disks.join("var-tmp"), needed.into_iter().flatten());
+            host.bind(&data_dir, &common_path).apply_to(&mut launch);
             launch.arg(format!("--gateway-url=http://127.0.0.1:{}", link.port));
             launch.arg("--data-dir").arg(&common_path);
             let mut runner =
-                Runner { id: String::new(), process: Process::start(launch, Signal::INT), link, data_dir };
+                Runner { id: String::new(), process: Process::start(launch, Signal::KILL), link, data_dir };
             let known: Vec<_> = started.iter().map(|runner| runner.id.as_str()).collect();
             runner.id = newcomer(&api, &known).await;
             started.push(runner);
@@ -120,6 +122,14 @@ impl Builder {
         }
         cluster
     }
+}
+
+/// A runner searches `/var/tmp` for what each session left, which is slow while it holds every test's files.
+fn own_var_tmp<'a>(staging: &Path, needed: impl Iterator<Item = &'a Path>) -> Mounts {
+    let var_tmp = Path::new("/var/tmp");
+    let inside = needed.filter_map(|path| path.strip_prefix(var_tmp).ok()?.iter().next());
+    let add = |mounts: Mounts, name| mounts.bind(&var_tmp.join(name), &staging.join(name));
+    inside.fold(Mounts::default().empty(staging), add).bind(staging, var_tmp)
 }
 
 async fn newcomer(api: &Api, known: &[&str]) -> String {

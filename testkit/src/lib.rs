@@ -7,6 +7,7 @@ mod contract;
 mod fault_proxy;
 mod ledger;
 mod logs;
+mod mounts;
 mod network;
 mod postgres;
 mod process;

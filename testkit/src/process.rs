@@ -1,11 +1,7 @@
 //! A server that a test started, and can stop and start again.
 
-use std::ffi::CString;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::{io, ptr};
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -120,29 +116,4 @@ impl Drop for Process {
             logs[logs.len().saturating_sub(15)..].iter().for_each(|line| eprintln!("{line}"));
         }
     }
-}
-
-/// Gives the command a mount namespace in which `directory` appears at `place`. It needs root.
-#[expect(unsafe_code)]
-pub(crate) fn bind(command: &mut Command, directory: &Path, place: &Path) {
-    let [directory, place] =
-        [directory, place].map(|path| CString::new(path.as_os_str().as_bytes()).unwrap());
-    let enter = move || {
-        // SAFETY: each pointer is null or a string that outlives the call.
-        let failed = unsafe {
-            libc::unshare(libc::CLONE_NEWNS) != 0
-                || libc::mount(
-                    ptr::null(),
-                    c"/".as_ptr(),
-                    ptr::null(),
-                    libc::MS_REC | libc::MS_PRIVATE,
-                    ptr::null(),
-                ) != 0
-                || libc::mount(directory.as_ptr(), place.as_ptr(), ptr::null(), libc::MS_BIND, ptr::null())
-                    != 0
-        };
-        if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
-    };
-    // SAFETY: the closure only makes system calls.
-    unsafe { command.pre_exec(enter) };
 }

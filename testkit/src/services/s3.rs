@@ -4,8 +4,8 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 
 use super::{PASSWORD, Variables, program};
+use crate::mounts::Mounts;
 use crate::network::{is_listening, reserve_port};
-use crate::process::bind;
 use crate::stack::cleared;
 use crate::{Process, scratch_dir};
 
@@ -34,7 +34,7 @@ impl S3 {
         server.arg("-dir").arg(directory.path());
         server.env("AWS_ACCESS_KEY_ID", ACCESS_KEY).env("AWS_SECRET_ACCESS_KEY", PASSWORD);
         // It leaves sockets there, under names that another test's server would take too.
-        bind(&mut server, directory.path(), Path::new("/tmp"));
+        Mounts::default().bind(directory.path(), Path::new("/tmp")).apply_to(&mut server);
 
         let (endpoint, process) = (format!("http://127.0.0.1:{port}"), Process::start(server, Signal::KILL));
         let mut s3 = Self { endpoint, process, port, _directory: directory };

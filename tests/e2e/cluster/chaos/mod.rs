@@ -50,7 +50,7 @@ async fn every_history_holds_under_random_faults() {
     assert_sound(&histories, &load.ledger.markers());
     assert!(histories.len() >= tasks && endings["completed"] * 4 >= histories.len() * 3, "too few completed");
     assert!(strikes.iter().all(|&(_, hit)| hit > 0) && breaks > 0, "the faults missed");
-    assert!(["runner_restarted", "lease_expired"].iter().all(|state| attempts.contains_key(state)));
+
     leaks::assert_none(&cluster).await;
     cluster.gateways.iter_mut().for_each(|gateway| gateway.process.assert_running());
     cluster.runners.iter_mut().for_each(|runner| runner.process.assert_running());
@@ -100,7 +100,10 @@ async fn strike(cluster: &mut Cluster, load: &Load, fault: Fault, random: &mut S
         };
         let (runner, hit) = (cluster.runner_of(&accepted).await, load.at_work());
         let (_, followed) = tokio::join!(fault.inflict(cluster, runner, command, random), following);
-        load.record(history, followed);
+        let target = load.record(history, followed);
+        if matches!(fault, Fault::KillRunner | Fault::OutlastLease) {
+            assert_eq!(target.response()["error"]["detail"]["reason"], "interrupted", "{fault:?} missed");
+        }
         return hit;
     }
 }
