@@ -83,7 +83,9 @@ impl Supervisor {
         for (name, value) in std::env::vars_os() {
             match name.to_str() {
                 Some(name) if name.starts_with("AWS_") => supervisor.set(&["gateway"], name, value),
-                Some(name) if name.starts_with("OTEL_") => supervisor.set(&["runner", "gateway"], name, value),
+                Some(name) if name.starts_with("OTEL_") => {
+                    supervisor.set(&["runner", "gateway"], name, value)
+                }
                 Some(name) if terret_runner::is_installer_variable(name) => {
                     supervisor.set(&["runner"], name, value)
                 }

@@ -72,6 +72,8 @@ CREATE TABLE sessions (
     status TEXT NOT NULL,
     directory TEXT NOT NULL UNIQUE,
     runner_id TEXT,
+    -- The task that brought it to that runner.
+    residence TEXT NOT NULL DEFAULT '',
     conversation TEXT,
     -- Every model that it has run on.
     models TEXT NOT NULL,
@@ -102,8 +104,12 @@ CREATE TABLE tasks (
     -- How many facts the log holds. Every append is conditional on it.
     fact_count BIGINT NOT NULL,
     cancel_requested BIGINT NOT NULL,
+    base TEXT NOT NULL,
+    -- The fencing token: one more than there are earlier attempts.
+    attempt BIGINT NOT NULL DEFAULT 1,
+    earlier_attempts TEXT NOT NULL DEFAULT '[]',
+    -- Null while it waits. Also null, but with started_at set, once its runner has been given up.
     runner_id TEXT,
-    runner_incarnation TEXT,
     created_at BIGINT NOT NULL,
     started_at BIGINT,
     finished_at BIGINT
@@ -111,6 +117,7 @@ CREATE TABLE tasks (
 CREATE UNIQUE INDEX one_running_task_per_session ON tasks (session_id) WHERE finished_at IS NULL;
 CREATE UNIQUE INDEX one_task_per_idempotency_key ON tasks (tenant_id, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
+CREATE INDEX unfinished_tasks_by_runner ON tasks (runner_id) WHERE finished_at IS NULL;
 CREATE INDEX tasks_by_session ON tasks (session_id, id);
 CREATE INDEX tasks_by_harness ON tasks (harness_id, harness_position);
 
@@ -136,6 +143,38 @@ CREATE TABLE task_log (
     facts TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     PRIMARY KEY (task_id, fact_count)
+);
+
+-- A runner is here for as long as its lease.
+CREATE TABLE runners (
+    id TEXT PRIMARY KEY,
+    incarnation TEXT NOT NULL,
+    -- Only its newest link may claim tasks or renew the lease.
+    link BIGINT NOT NULL,
+    connected BIGINT NOT NULL,
+    draining BIGINT NOT NULL,
+    report TEXT NOT NULL,
+    -- Gateways watch this count stand still, so they need not agree on the time.
+    renewals BIGINT NOT NULL,
+    renewed_at BIGINT NOT NULL,
+    lease_seconds BIGINT NOT NULL,
+    -- Makes link a key, which PostgreSQL can lock without holding up renewals.
+    UNIQUE (id, link)
+);
+
+-- Messages for a runner that is linked to another gateway.
+CREATE TABLE runner_orders (
+    runner_id TEXT NOT NULL REFERENCES runners (id) ON DELETE CASCADE,
+    message TEXT NOT NULL
+);
+
+-- The previews that requests are waiting for.
+CREATE TABLE conversions (
+    id TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL,
+    file_id TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    expires_at BIGINT NOT NULL
 );
 
 -- Totals that outlive sessions. A day is a UTC date, as YYYY-MM-DD.

@@ -35,7 +35,7 @@ impl Gateway {
 
     /// What a task that has spent this much may spend in all, or None when a budget is spent.
     pub(crate) async fn allowance(&self, task: &Task, spent: Usd) -> Result<Option<Usd>> {
-        let mut changes = self.dispatcher.spending.subscribe(&task.tenant);
+        let mut changes = self.cluster.spending.subscribe(&task.tenant);
         loop {
             match self.store.allow(task, spent).await? {
                 Allowance::Granted(allowance) => return Ok(Some(allowance)),
@@ -43,7 +43,7 @@ impl Gateway {
                 Allowance::Held => changes.next().await,
             }
             // Every call of the tenant wakes every task that waits, so they only read until there is news for them.
-            while self.dispatcher.tenant_of_placed(&task.id).is_some()
+            while self.store.attempt_of_any_tenant(&task.id, task.attempt()).await?.is_some()
                 && self.store.balance(&task.tenant, &task.key).await?.is_some_and(Balance::is_held)
             {
                 changes.next().await;

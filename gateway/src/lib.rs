@@ -4,13 +4,16 @@
 
 mod access;
 mod api;
+pub mod backup;
 mod blobs;
 mod budgets;
+mod cluster;
 mod connections;
 mod dispatch;
 mod error;
 mod files;
 mod harnesses;
+mod monitoring;
 mod passwords;
 mod secrets;
 mod sessions;
@@ -22,40 +25,40 @@ mod vault;
 mod wakeups;
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use governor::clock::Clock;
-use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
 use terret_mcp::Guard;
 use terret_protocol::error::ErrorCode;
-use terret_protocol::id::{HarnessId, KeyId, TenantId};
+use terret_protocol::id::TenantId;
 use terret_protocol::secret::Secret;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 
 pub use crate::api::description;
+pub use crate::api::tls::RunnerPort;
+pub use crate::blobs::BlobPlace;
 use crate::blobs::Blobs;
+use crate::cluster::{Cluster, RateLimit};
 use crate::connections::Connections;
 pub use crate::connections::Providers;
 pub use crate::connections::editing::ConnectionWrite;
 use crate::dispatch::Dispatcher;
 use crate::error::Error;
-use crate::files::previews::Conversions;
 use crate::passwords::Passwords;
 use crate::secrets::Secrets;
 pub use crate::settings::Limits;
 pub use crate::store::keys::Scope;
 use crate::store::{Actor, Store};
 use crate::vault::Vault;
-use crate::wakeups::Wakeups;
+pub use crate::vault::{MasterKeys, rotation};
 
 pub struct Config {
     pub database_url: String,
-    pub blob_dir: PathBuf,
-    /// Encrypts tenants' secrets: 32 bytes in hex.
-    pub master_key: Secret,
+    pub redis_url: Option<Secret>,
+    pub blobs: BlobPlace,
+    pub master_keys: MasterKeys,
     /// Says which addresses a tenant's URL may lead to.
     pub guard: Guard,
     /// The default tenant's admin key, if the operator chose it.
@@ -70,26 +73,27 @@ pub struct Gateway {
     blobs: Blobs,
     secrets: Arc<Secrets>,
     guard: Guard,
-    conversions: Conversions,
+    cluster: Arc<Cluster>,
     passwords: Passwords,
     connections: Arc<Connections>,
     dispatcher: Arc<Dispatcher>,
     limits: Limits,
     runner_token: Secret,
-    rate_limiter: DefaultKeyedRateLimiter<String>,
-    revocations: Wakeups<KeyId, ()>,
-    /// A harness has a new task.
-    arrivals: Wakeups<HarnessId, ()>,
+    requests: RateLimit,
+    /// Cancelled once the gateway takes no more connections.
+    draining: CancellationToken,
     /// The tenants and bases that are known to have had their starter harness.
     starters: Mutex<HashSet<(TenantId, String)>>,
 }
 
 impl Gateway {
-    /// Opens the store and takes over unfinished tasks. Also returns the admin key, if it was made now.
+    /// Opens the store. Also returns the admin key, if it was made now.
     pub async fn open(config: Config) -> anyhow::Result<(Arc<Self>, Option<Secret>)> {
+        monitoring::start();
         let Admin { store, default_tenant } = Admin::open(&config.database_url).await?;
-        let secrets = Arc::new(Secrets { store: store.clone(), vault: Vault::new(&config.master_key)? });
-        let blobs = Blobs::on_disk(&config.blob_dir, store.clone()).context("cannot open the blob store")?;
+        let vault = Vault::unlock(store.clone(), config.master_keys).await?;
+        let secrets = Arc::new(Secrets { store: store.clone(), vault });
+        let blobs = Blobs::open(&config.blobs, store.clone())?;
         let connections = Connections::new(
             store.clone(),
             secrets.clone(),
@@ -105,14 +109,16 @@ impl Gateway {
         }
         let new_key =
             access::ensure_admin_key(&store, default_tenant.clone(), config.api_key.as_ref()).await?;
-        let dispatcher = Dispatcher::new(
+        let cluster = Arc::new(Cluster::new(config.redis_url.as_ref(), default_tenant.suffix())?);
+        let dispatcher = Dispatcher::open(
             store.clone(),
+            cluster.clone(),
             connections.clone(),
             secrets.clone(),
             config.limits.clone(),
             default_tenant,
-        );
-        dispatcher.recover().await?;
+        )
+        .await?;
         let gateway = Self {
             store,
             blobs,
@@ -121,34 +127,44 @@ impl Gateway {
             dispatcher,
             guard: config.guard,
             runner_token: config.runner_token,
-            rate_limiter: RateLimiter::keyed(Quota::per_minute(config.limits.rate_limit_per_minute)),
+            requests: RateLimit::new("requests", config.limits.rate_limit_per_minute),
             limits: config.limits,
-            revocations: Wakeups::default(),
-            arrivals: Wakeups::default(),
-            conversions: Conversions::default(),
+            cluster,
+            draining: CancellationToken::new(),
             passwords: Passwords::default(),
             starters: Mutex::default(),
         };
         Ok((Arc::new(gateway), new_key))
     }
 
-    /// Serves until dropped. Nothing needs winding down: what was acknowledged is committed.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener) -> std::io::Result<()> {
+    /// Serves until it has drained or is dropped. Either is safe: what was acknowledged is committed.
+    pub async fn serve(
+        self: Arc<Self>,
+        listener: TcpListener,
+        runner_port: Option<RunnerPort>,
+    ) -> std::io::Result<()> {
         tokio::select! {
-            served = api::serve(self.clone(), listener) => served,
-            () = self.keep_up() => Ok(()),
+            served = api::serve(self.clone(), listener, runner_port) => served,
+            () = monitoring::keep_compacting() => Ok(()),
+            _ = async { tokio::join!(self.keep_up(), self.keep_in_touch(), self.dispatcher.keep_in_step()) } => Ok(()),
         }
     }
 
+    /// Closes the port and sends the runners to other gateways. Returns whether there can be others, without
+    /// which the requests that are still open have nothing to wait for.
+    pub fn drain(&self) -> bool {
+        self.draining.cancel();
+        self.store.is_shared()
+    }
+
     /// Counts a request against the rate limit of a key or a share link.
-    fn count_request(&self, caller: &str) -> error::Result<()> {
-        self.rate_limiter.check_key(&caller.to_owned()).map_err(|refusal| {
+    async fn count_request(&self, caller: &str) -> error::Result<()> {
+        self.requests.count(&self.cluster, caller).await.map_err(|wait| {
             let message = format!(
                 "The limit of {} requests a minute has been reached.",
                 self.limits.rate_limit_per_minute
             );
-            Error::new(ErrorCode::RateLimited, message)
-                .retry_after(refusal.wait_time_from(self.rate_limiter.clock().now()))
+            Error::new(ErrorCode::RateLimited, message).retry_after(wait)
         })
     }
 }

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use argon2::{Argon2, PasswordHasher, PasswordVerifier};
-use governor::clock::Clock;
-use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use terret_protocol::error::ErrorCode;
 use terret_protocol::secret::Secret;
 use tokio::sync::Semaphore;
 
+use crate::cluster::{Cluster, RateLimit};
 use crate::error::{Error, Result};
 use crate::store::Store;
 use crate::store::users::User;
@@ -22,7 +21,7 @@ const MAX_WAITING_CHECKS: usize = 64;
 
 pub struct Passwords {
     /// By username, whether or not there is such a user.
-    attempts: DefaultKeyedRateLimiter<String>,
+    attempts: RateLimit,
     /// A hash takes 19 MiB and a core, and anyone can ask for one.
     turns: Arc<Semaphore>,
     places: Semaphore,
@@ -31,7 +30,7 @@ pub struct Passwords {
 impl Default for Passwords {
     fn default() -> Self {
         Self {
-            attempts: RateLimiter::keyed(Quota::per_minute(ATTEMPTS_A_MINUTE)),
+            attempts: RateLimit::new("passwords", ATTEMPTS_A_MINUTE),
             turns: Arc::new(Semaphore::new(1)),
             places: Semaphore::new(MAX_WAITING_CHECKS),
         }
@@ -62,16 +61,21 @@ impl Passwords {
     }
 
     /// The user, if that is its password. A wrong name takes as long as a wrong password.
-    pub async fn check(&self, store: &Store, name: &str, password: Secret) -> Result<Option<User>> {
+    pub async fn check(
+        &self,
+        store: &Store,
+        cluster: &Cluster,
+        name: &str,
+        password: Secret,
+    ) -> Result<Option<User>> {
         let name = username(name)?;
         let _place = self.places.try_acquire().map_err(|_| {
             let message = format!("{MAX_WAITING_CHECKS} passwords are already waiting to be checked.");
             Error::new(ErrorCode::RateLimited, message).retry_after(Duration::from_secs(1))
         })?;
-        self.attempts.check_key(&name).map_err(|refusal| {
+        self.attempts.count(cluster, &name).await.map_err(|wait| {
             let message = format!("A password may be tried {ATTEMPTS_A_MINUTE} times a minute.");
-            Error::new(ErrorCode::RateLimited, message)
-                .retry_after(refusal.wait_time_from(self.attempts.clock().now()))
+            Error::new(ErrorCode::RateLimited, message).retry_after(wait)
         })?;
         let user = store.user_of_any_tenant(&name).await?;
         self.in_turn(move || match user {
@@ -85,7 +89,7 @@ impl Passwords {
     }
 
     pub fn forget_old_attempts(&self) {
-        self.attempts.retain_recent();
+        self.attempts.forget_idle_subjects();
     }
 
     async fn in_turn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
@@ -105,9 +109,12 @@ mod tests {
 
     #[tokio::test]
     async fn a_check_is_refused_at_once_when_too_many_wait() {
-        let (passwords, store) = (Passwords::default(), Store::open("sqlite::memory:").await.unwrap());
+        let directory = tempfile::tempdir().unwrap();
+        let store =
+            Store::open(&format!("sqlite://{}/test.db?mode=rwc", directory.path().display())).await.unwrap();
+        let passwords = Passwords::default();
         let _waiting = passwords.places.try_acquire_many(MAX_WAITING_CHECKS as u32).unwrap();
-        let refusal = passwords.check(&store, "a", "b".into()).await.err().unwrap();
+        let refusal = passwords.check(&store, &Cluster::default(), "a", "b".into()).await.err().unwrap();
         assert!(refusal.to_string().contains("waiting"), "{refusal}");
     }
 }

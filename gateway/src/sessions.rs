@@ -114,7 +114,7 @@ impl Gateway {
         // Apart from the request, so that a client that hangs up cannot leave a task running with no session.
         let deletion = async move {
             let unfinished = store.delete_session(&actor, &session.id).await?;
-            dispatcher.discard(&session, unfinished.as_ref());
+            dispatcher.discard(&session, unfinished).await;
             Ok(())
         };
         tokio::spawn(deletion).await?
@@ -129,7 +129,7 @@ impl Gateway {
             }
             for session in idle {
                 if self.store.expire_session(&session, since_ms).await? {
-                    self.dispatcher.discard(&session, None);
+                    self.dispatcher.discard(&session, None).await;
                 }
             }
         }
@@ -147,7 +147,7 @@ impl Gateway {
     pub(crate) async fn share(&self, actor: &Actor, id: &SessionId) -> Result<Secret> {
         let link = Secret::generate(SHARE_PREFIX);
         self.store
-            .share_session(actor, id, &link.digest(), &self.secrets.vault.seal(&actor.tenant, &link)?)
+            .share_session(actor, id, &link.digest(), &self.secrets.vault.seal(&actor.tenant, &link).await?)
             .await?;
         self.share_of(&self.session(&actor.tenant, id).await?)
     }
@@ -165,7 +165,7 @@ impl Gateway {
             .shared_session_of_any_tenant(&Secret::from(link).digest())
             .await?
             .ok_or_else(not_shared)?;
-        self.count_request(session.id.as_str())?;
+        self.count_request(session.id.as_str()).await?;
         Ok(session)
     }
 }

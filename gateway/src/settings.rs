@@ -44,8 +44,8 @@ pub struct Limits {
     #[arg(long, value_name = "SECONDS")]
     pub session_retention_seconds: Option<NonZeroU64>,
     /// How long a runner may be out of reach before its tasks count as interrupted
-    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
-    pub lease_seconds: u32,
+    #[arg(long, value_name = "SECONDS", default_value = "30")]
+    pub lease_seconds: NonZeroU32,
     /// The longest silence on a stream before a keep-alive comment
     #[arg(long, value_name = "SECONDS", default_value = "15")]
     pub keep_alive_seconds: NonZeroU32,

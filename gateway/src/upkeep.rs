@@ -28,7 +28,7 @@ impl Gateway {
     }
 
     async fn round(&self, retention: Option<Duration>) -> Result<()> {
-        self.rate_limiter.retain_recent();
+        self.requests.forget_idle_subjects();
         self.passwords.forget_old_attempts();
         self.store.forget_expired_sign_ins_of_any_tenant(now_ms()).await?;
         self.store.erase_due_contents_of_any_tenant(now_ms()).await?;

@@ -33,6 +33,10 @@ impl<K: Hash + Eq + Clone, T: Clone> Wakeups<K, T> {
         Subscription { subjects: self.0.clone(), subject: subject.clone(), news: Some(news) }
     }
 
+    pub fn subjects(&self) -> Vec<K> {
+        self.0.lock().keys().cloned().collect()
+    }
+
     pub fn publish(&self, subject: &K, news: T) {
         if let Some(waiters) = self.0.lock().get(subject) {
             waiters.send_replace(Some(news));

@@ -94,6 +94,7 @@ codes! {
     SessionNotFound = "session_not_found", 404;
     ConnectionNotFound = "terret_connection_not_found", 404;
     BaseNotFound = "terret_base_not_found", 404;
+    RunnerNotFound = "terret_runner_not_found", 404;
     KeyNotFound = "terret_key_not_found", 404;
     ModelNotFound = "terret_model_not_found", 404;
     RouteNotFound = "terret_route_not_found", 404;
@@ -106,6 +107,7 @@ codes! {
     HarnessMismatch = "harness_mismatch", 409;
     IdempotencyKeyReused = "idempotency_key_reused", 409;
     SessionBusy = "session_busy", 409;
+    ResumeNotPending = "resume_not_pending", 409;
     LimitReached = "terret_limit_reached", 409;
     NameTaken = "terret_name_taken", 409;
     FileTooLarge = "file_too_large", 413;
@@ -121,4 +123,5 @@ codes! {
     McpUnavailable = "terret_mcp_unavailable", 502;
     GatewayUnreachable = "terret_gateway_unreachable", 502;
     HarnessUnavailable = "harness_unavailable", 503;
+    StorageUnavailable = "terret_storage_unavailable", 503;
 }

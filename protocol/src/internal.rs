@@ -1,5 +1,5 @@
 //! The gateway's HTTP routes for runners, which carry what is too large for the link. Each takes the
-//! runner token, and reaches a tenant's data only through a task or a conversion that is under way.
+//! runner token, and reaches a tenant's data only through an attempt or a conversion that is under way.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,20 +10,20 @@ use crate::response::{Citation, Warning};
 pub const PREFIX: &str = "/internal";
 pub const LINK: &str = "/internal/link";
 /// GET: the turns before the task, as a list of [`Exchange`], oldest first.
-pub const TRANSCRIPT: &str = "/internal/tasks/{id}/transcript";
+pub const TRANSCRIPT: &str = "/internal/attempts/{id}/transcript";
 /// GET: the entries of the session's last checkpoint. POST: a [`NewCheckpoint`], for a [`Saved`].
-pub const CHECKPOINT: &str = "/internal/tasks/{id}/checkpoint";
+pub const CHECKPOINT: &str = "/internal/attempts/{id}/checkpoint";
 /// POST: a list of digests, for those that are not stored. The others are kept until the task's checkpoint.
-pub const MISSING_BLOBS: &str = "/internal/tasks/{id}/blobs/missing";
+pub const MISSING_BLOBS: &str = "/internal/attempts/{id}/blobs/missing";
 /// POST: blobs back to back, with `?sizes=1,2,3`, for the list of their digests.
-pub const UPLOAD_BLOBS: &str = "/internal/tasks/{id}/blobs/upload";
+pub const UPLOAD_BLOBS: &str = "/internal/attempts/{id}/blobs/upload";
 /// POST: a list of digests, for those blobs back to back.
-pub const DOWNLOAD_BLOBS: &str = "/internal/tasks/{id}/blobs/download";
+pub const DOWNLOAD_BLOBS: &str = "/internal/attempts/{id}/blobs/download";
 /// POST: the dollars that the task has spent, for how many it may now spend in all, which is more, or for null
 /// when a budget is spent. It waits while other tasks hold all that is left.
-pub const ALLOWANCE: &str = "/internal/tasks/{id}/allowance";
-/// POST: a list of directories, for those that belong to no session any more.
-pub const ORPHANS: &str = "/internal/orphans";
+pub const ALLOWANCE: &str = "/internal/attempts/{id}/allowance";
+/// POST: a list of directories, for those that belong to no session on that runner.
+pub const ORPHANS: &str = "/internal/runners/{id}/orphans";
 /// GET: the document. PUT: the PDF. DELETE: it could not be converted.
 pub const CONVERSION: &str = "/internal/conversions/{id}";
 

@@ -17,8 +17,7 @@ use crate::provider::{Connection, ModelApi};
 use crate::response::Warning;
 
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
-/// A runner pings this often, and either end drops a link that is silent for `SILENCE`.
-pub const HEARTBEAT: Duration = Duration::from_secs(5);
+/// Either end drops a link that is silent for this long.
 pub const SILENCE: Duration = Duration::from_secs(20);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -30,6 +29,8 @@ pub enum FromRunner {
     Bases(Vec<BaseReport>),
     /// The runner is stopping, and takes no more tasks.
     Leaving,
+    /// Asks for the lease to be renewed. The number means something to the runner alone.
+    Beat(u64),
     Facts {
         task: ResponseId,
         first: u64,
@@ -42,17 +43,26 @@ pub struct Hello {
     pub runner: RunnerId,
     /// Differs for each start of the runner's process.
     pub incarnation: String,
+    /// Greater for each link, so that a hello that comes late cannot displace a newer one.
+    pub link: i64,
+    pub report: RunnerReport,
+    /// The tasks that it is running or still has facts for.
+    pub tasks: Vec<ResponseId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunnerReport {
     pub capacity: usize,
+    /// It is stopping, and takes no more tasks.
+    pub leaving: bool,
     /// Whether each session gets its own OS user. Without that, a runner serves only one tenant.
     pub separates_tenants: bool,
     /// Whether it has LibreOffice.
     pub converts: bool,
     pub bases: Vec<BaseReport>,
-    /// The tasks that it is running or still has facts for.
-    pub tasks: Vec<ResponseId>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FromGateway {
     /// Always first. `apis` are the formats that have a connection, and so the CLIs worth installing.
@@ -61,6 +71,10 @@ pub enum FromGateway {
         apis: Vec<ModelApi>,
         lease_seconds: u64,
     },
+    /// The lease now runs from when that beat was sent.
+    Renewed(u64),
+    /// The answer to `Leaving`, once the runner holds no task.
+    Dismissed,
     Run(Box<Assignment>),
     Cancel {
         task: ResponseId,
@@ -130,6 +144,13 @@ pub enum BaseState {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub task: ResponseId,
+    /// The fencing token. Once the gateway has moved on to another attempt, this one can write nothing.
+    pub attempt: u32,
+    /// Set when an earlier process of this runner had the task: how many of its facts are recorded. The task
+    /// must not be run again, only saved and accounted for.
+    pub recover_from: Option<u64>,
+    /// Changes whenever the session moves. Files that a runner has from another residence are out of date.
+    pub residence: String,
     /// The session's directory. CLIs key their transcripts on its path, so it never changes.
     pub directory: String,
     /// What the session's last `Fact::Conversation` said.
@@ -146,11 +167,20 @@ pub struct Assignment {
     pub work: Work,
 }
 
+impl Assignment {
+    /// The `{id}` in the routes of [`crate::internal`].
+    pub fn attempt_id(&self) -> String {
+        format!("{}.{}", self.task, self.attempt)
+    }
+}
+
 /// The part of an assignment that is fixed when the task is accepted. It holds no secret.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Work {
     pub setup: Setup,
     pub prompt: String,
+    /// For a resume, the request that it takes up, which `prompt` quotes.
+    pub resumed_request: Option<String>,
     pub attachments: Vec<Attachment>,
     /// The other models that this session has run on.
     pub earlier_models: Vec<String>,
@@ -158,6 +188,8 @@ pub struct Work {
     pub max_output_tokens: Option<u64>,
     pub max_cost_usd: Option<Usd>,
     pub timeout_seconds: u64,
+    /// The span of the request that made the task, if traces are on.
+    pub traceparent: Option<String>,
 }
 
 /// What a CLI is started with. A live process serves the next task only if this is unchanged.

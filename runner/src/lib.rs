@@ -5,6 +5,7 @@ mod bases;
 mod conversion;
 mod drivers;
 mod gateway_api;
+mod lease;
 mod link;
 mod session;
 mod settings;
@@ -22,15 +23,14 @@ use std::time::Duration;
 use anyhow::Context;
 use terret_broker::Broker;
 use terret_mcp::Guard;
-use terret_protocol::fact::Outcome;
+use terret_protocol::fact::{Outcome, WorkspaceState};
 use terret_protocol::id::RunnerId;
-use terret_protocol::secret::Secret;
 use terret_sandbox::{Cell, Sandbox};
 use tokio::sync::Notify;
 
 pub use crate::bases::{Bases, DEFAULT_SESSION_PATH, is_installer_variable};
 use crate::conversion::Converter;
-use crate::gateway_api::GatewayApi;
+pub use crate::gateway_api::GatewayApi;
 use crate::session::Sessions;
 pub use crate::settings::Settings;
 use crate::spool::Spool;
@@ -40,9 +40,7 @@ use crate::workspace::BuiltInSkills;
 const FAREWELL: Duration = Duration::from_secs(10);
 
 pub struct Config {
-    /// Such as `http://127.0.0.1:3001`.
-    pub gateway_url: String,
-    pub runner_token: Secret,
+    pub gateway: GatewayApi,
     /// Hidden from sessions, but for their own directories in it and the tools.
     pub data_dir: PathBuf,
     /// Also hidden from sessions.
@@ -92,8 +90,7 @@ pub async fn run(
     drain: impl Future<Output = ()>,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let Config { gateway_url, runner_token, data_dir, settings_file, guard, bases, launcher, settings } =
-        config;
+    let Config { gateway, data_dir, settings_file, guard, bases, launcher, settings } = config;
     let sessions_dir = data_dir.join("sessions");
     let (id, _lock) = identity(&data_dir.join("runner-id"))?;
     let sandbox = Sandbox::open(terret_sandbox::Config {
@@ -118,10 +115,10 @@ pub async fn run(
         broker: Broker::start(guard.clone(), settings.retry_windows())
             .await
             .context("cannot start the broker")?,
-        gateway: GatewayApi::new(gateway_url, runner_token)?,
+        gateway,
         bases: Arc::new(bases.for_sessions(&settings.session_path, &settings.session_readable)),
         skills: BuiltInSkills::load(&settings.skills_dir)?,
-        spool: Arc::default(),
+        spool: Arc::new(Spool::new(settings.max_spool_bytes)),
         sessions: Sessions::default(),
         converter: Converter::find(&settings.session_path),
         linked: Notify::new(),
@@ -140,14 +137,14 @@ pub async fn run(
         runner.spool.leave();
         let seconds = runner.settings.drain_seconds;
         tracing::info!("stopping; running tasks have {seconds} seconds to finish");
-        _ = tokio::time::timeout(Duration::from_secs(seconds.into()), runner.spool.delivered()).await;
+        _ = tokio::time::timeout(Duration::from_secs(seconds.into()), runner.spool.drained()).await;
     };
     tokio::select! {
         () = drained => {}
         () = stop => {}
     }
     sweeper.abort();
-    runner.spool.close(&Outcome::interrupted("Terret was shutting down"));
+    runner.spool.close(&Outcome::interrupted("Terret was shutting down", WorkspaceState::Kept));
     let farewell = async {
         runner.sessions.close().await;
         runner.spool.delivered().await;

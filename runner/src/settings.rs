@@ -38,6 +38,9 @@ pub struct Settings {
     /// The text and tool traffic of one task, past which it ends incomplete
     #[arg(long, value_name = "BYTES", default_value_t = 64 << 20)]
     pub max_output_bytes: usize,
+    /// The output of one task that no gateway has stored yet, past which its CLI has to wait
+    #[arg(long, value_name = "BYTES", default_value_t = 8 << 20)]
+    pub max_spool_bytes: usize,
     /// Processes and threads of one session
     #[arg(long, value_name = "N", default_value_t = 1024)]
     pub max_session_processes: u64,

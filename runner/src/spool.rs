@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use terret_protocol::fact::{Fact, Outcome};
@@ -12,18 +13,27 @@ use tokio::sync::{Notify, watch};
 /// A message takes facts until it is this heavy.
 const MAX_BATCH_BYTES: usize = 256 << 10;
 
-#[derive(Default)]
+/// How long a runner that is stopping waits for a gateway to come back.
+const RELINK_PATIENCE: Duration = Duration::from_secs(2);
+
 pub struct Spool {
     state: Mutex<State>,
     has_news: Notify,
-    settled: Notify,
+    standing: watch::Sender<Standing>,
+    max_task_bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    Unlinked,
+    Linked,
+    Dismissed,
 }
 
 #[derive(Default)]
 struct State {
     tasks: HashMap<ResponseId, Entry>,
     with_unsent: HashSet<ResponseId>,
-    linked: bool,
     /// Set once the runner is stopping: how any task that still arrives ends.
     closed: Option<Outcome>,
     leaving: bool,
@@ -36,6 +46,8 @@ struct Entry {
     kept: VecDeque<Fact>,
     /// How many of `kept` went out on the current link.
     sent: usize,
+    /// The weight of `kept`.
+    bytes: watch::Sender<usize>,
     stop: watch::Sender<Option<Outcome>>,
 }
 
@@ -43,6 +55,7 @@ struct Entry {
 pub struct Reporter {
     spool: Arc<Spool>,
     task: ResponseId,
+    bytes: watch::Receiver<usize>,
     stop: watch::Receiver<Option<Outcome>>,
 }
 
@@ -54,15 +67,24 @@ impl Entry {
 }
 
 impl Spool {
-    /// None if the task is already here: an assignment that arrives twice runs once.
-    pub fn admit(self: &Arc<Self>, task: &ResponseId) -> Option<Reporter> {
+    pub fn new(max_task_bytes: usize) -> Self {
+        let standing = watch::Sender::new(Standing::Unlinked);
+        Self { state: Mutex::default(), has_news: Notify::new(), standing, max_task_bytes }
+    }
+
+    /// Its facts are numbered from `first`. None if the task is already here: an assignment that arrives twice
+    /// runs once.
+    pub fn admit(self: &Arc<Self>, task: &ResponseId, first: u64) -> Option<Reporter> {
         let mut state = self.state.lock();
         if state.tasks.contains_key(task) {
             return None;
         }
         let (stop, stopped) = watch::channel(state.closed.clone());
-        state.tasks.insert(task.clone(), Entry { acknowledged: 0, kept: VecDeque::new(), sent: 0, stop });
-        Some(Reporter { spool: self.clone(), task: task.clone(), stop: stopped })
+        let (bytes, weighed) = watch::channel(0);
+        state
+            .tasks
+            .insert(task.clone(), Entry { acknowledged: first, kept: VecDeque::new(), sent: 0, bytes, stop });
+        Some(Reporter { spool: self.clone(), task: task.clone(), bytes: weighed, stop: stopped })
     }
 
     pub fn cancel(&self, task: &ResponseId) {
@@ -88,7 +110,8 @@ impl Spool {
     pub fn acknowledge(&self, task: &ResponseId, count: u64) {
         if let Some(entry) = self.state.lock().tasks.get_mut(task) {
             let newly = (count.saturating_sub(entry.acknowledged) as usize).min(entry.kept.len());
-            entry.kept.drain(..newly);
+            let freed: usize = entry.kept.drain(..newly).map(|fact| fact.weight()).sum();
+            entry.bytes.send_modify(|bytes| *bytes -= freed);
             entry.acknowledged += newly as u64;
             entry.sent = entry.sent.saturating_sub(newly);
         }
@@ -97,7 +120,6 @@ impl Spool {
     /// Drops a task, which also stops it if it is running.
     pub fn forget(&self, task: &ResponseId) {
         self.state.lock().tasks.remove(task);
-        self.settled.notify_one();
     }
 
     /// Starts a new link, on which all that is kept is sent again. Returns the tasks that are here.
@@ -105,13 +127,23 @@ impl Spool {
         let mut state = self.state.lock();
         state.tasks.values_mut().for_each(|entry| entry.sent = 0);
         state.with_unsent = state.tasks.keys().cloned().collect();
-        (state.linked, state.said_leaving) = (true, false);
+        state.said_leaving = false;
         state.tasks.keys().cloned().collect()
     }
 
-    pub fn link_down(&self) {
-        self.state.lock().linked = false;
-        self.settled.notify_one();
+    pub fn is_leaving(&self) -> bool {
+        self.state.lock().leaving
+    }
+
+    pub fn set_linked(&self, linked: bool) {
+        if *self.standing.borrow() != Standing::Dismissed {
+            let now = if linked { Standing::Linked } else { Standing::Unlinked };
+            self.standing.send_if_modified(|standing| std::mem::replace(standing, now) != now);
+        }
+    }
+
+    pub fn dismiss(&self) {
+        self.standing.send_replace(Standing::Dismissed);
     }
 
     /// A batch for each task that has unsent facts, so that none can starve another. Safe to cancel.
@@ -151,14 +183,25 @@ impl Spool {
         batches
     }
 
-    /// Resolves when the gateway has heard how every task ended, or cannot be told.
+    /// Resolves when a gateway has heard how every task ended, or none can be told.
     pub async fn delivered(&self) {
-        let pending = || {
-            let state = self.state.lock();
-            state.linked && !state.tasks.is_empty()
-        };
-        while pending() {
-            self.settled.notified().await;
+        let mut standing = self.standing.subscribe();
+        loop {
+            let now = *standing.borrow_and_update();
+            match now {
+                Standing::Linked => _ = standing.changed().await,
+                Standing::Unlinked
+                    if tokio::time::timeout(RELINK_PATIENCE, standing.changed()).await.is_ok() => {}
+                _ => return,
+            }
+        }
+    }
+
+    /// Like `delivered`, but tasks are worth waiting for even while no gateway answers.
+    pub async fn drained(&self) {
+        self.delivered().await;
+        while *self.standing.borrow() != Standing::Dismissed && !self.state.lock().tasks.is_empty() {
+            self.delivered().await;
         }
     }
 }
@@ -171,12 +214,27 @@ impl Reporter {
             with_unsent.insert(self.task.clone());
             self.spool.has_news.notify_one();
         }
+        // Only room is news to a waiter.
+        entry.bytes.send_if_modified(|bytes| {
+            *bytes += fact.weight();
+            false
+        });
         entry.kept.push_back(fact);
+    }
+
+    /// Resolves when the spool can take more of this task.
+    pub async fn room(&self) {
+        _ = self.bytes.clone().wait_for(|&bytes| bytes <= self.spool.max_task_bytes).await;
     }
 
     /// Resolves when the gateway has ended the task, and takes nothing more of it.
     pub async fn forgotten(&self) {
         _ = self.stop.clone().wait_for(|_| false).await;
+    }
+
+    /// Resolves when the task is stopped or forgotten, with whether it was stopped.
+    pub async fn overruled(&self) -> bool {
+        self.stop.clone().wait_for(Option::is_some).await.is_ok()
     }
 
     /// Resolves when the task must stop, with how it is to end.
@@ -189,18 +247,33 @@ impl Reporter {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use terret_protocol::fact::Channel;
 
     use super::*;
 
     #[tokio::test]
     async fn a_task_is_admitted_once_and_stops_when_forgotten() {
-        let (spool, task) = (Arc::new(Spool::default()), ResponseId::generate());
-        let reporter = spool.admit(&task).unwrap();
-        assert!(spool.admit(&task).is_none());
+        let (spool, task) = (Arc::new(Spool::new(0)), ResponseId::generate());
+        let reporter = spool.admit(&task, 0).unwrap();
+        assert!(spool.admit(&task, 0).is_none());
         spool.forget(&task);
         assert_eq!(reporter.stopped().await, Outcome::Cancelled);
+    }
+
+    #[test]
+    fn a_task_waits_for_room_until_its_facts_are_acknowledged() {
+        let (spool, task) = (Arc::new(Spool::new(100)), ResponseId::generate());
+        let reporter = spool.admit(&task, 7).unwrap();
+        reporter.report(Fact::Started);
+        assert!(reporter.room().now_or_never().is_some());
+        reporter.report(Fact::Delta(Channel::Answer, "x".repeat(100)));
+        spool.acknowledge(&task, 8);
+        assert!(reporter.room().now_or_never().is_none());
+        spool.acknowledge(&task, 9);
+        assert!(reporter.room().now_or_never().is_some());
     }
 
     proptest! {
@@ -208,8 +281,8 @@ mod tests {
 
         #[test]
         fn every_fact_arrives_once_and_in_order_however_the_link_drops(steps in prop::collection::vec(0..6, 0..60)) {
-            let (spool, task) = (Arc::new(Spool::default()), ResponseId::generate());
-            let reporter = spool.admit(&task).unwrap();
+            let (spool, task) = (Arc::new(Spool::new(0)), ResponseId::generate());
+            let reporter = spool.admit(&task, 0).unwrap();
             let (mut reported, mut recorded) = (Vec::new(), Vec::new());
             for step in steps.into_iter().chain([3]) {
                 match step {

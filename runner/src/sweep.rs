@@ -1,4 +1,4 @@
-//! Removes the directories that no session needs: those of deleted sessions, and idle ones that are saved.
+//! Removes the directories that no session needs: those of deleted or moved sessions, and idle ones that are saved.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,7 +26,7 @@ async fn sweep(runner: &Arc<Runner>, idle: Duration) -> anyhow::Result<()> {
     let directories = tokio::task::spawn_blocking(move || lister.sandbox.directories()).await??;
     for batch in directories.chunks(NAMES_PER_REQUEST) {
         let names: Vec<&String> = batch.iter().map(|(name, _)| name).collect();
-        for orphan in runner.gateway.post::<Vec<String>>(ORPHANS, "", &names).await? {
+        for orphan in runner.gateway.post::<Vec<String>>(ORPHANS, runner.id.as_str(), &names).await? {
             runner.sessions.discard(runner, orphan);
         }
         for (name, _) in batch.iter().filter(|(_, used)| used.elapsed().is_ok_and(|age| age >= idle)) {

@@ -50,12 +50,15 @@ async fn a_tenant_runs_no_more_tasks_at_once_than_its_quota() {
     let api = &stack.api;
     let running = enqueue(api, "[[wait]]").await;
     let held = enqueue(api, "x").await;
-    api.patch(&stack.tenant_path().await, json!({ "max_running_tasks": 2 })).await.ok();
-    api.complete("accepted under the new quota").await;
-    assert_eq!(api.get(&Api::path(&held, "/trace")).await.ok()["started_at_ms"], Value::Null);
-
     api.cancel(&running).await;
+    api.outcome(&held).await;
+
+    let running = enqueue(api, "[[wait]]").await;
+    let held = enqueue(api, "x").await;
+    assert_eq!(api.get(&Api::path(&held, "/trace")).await.ok()["started_at_ms"], Value::Null);
+    api.patch(&stack.tenant_path().await, json!({ "max_running_tasks": 2 })).await.ok();
     assert_eq!(api.outcome(&held).await["status"], "completed");
+    assert_eq!(api.get(&Api::path(&running, "")).await.ok()["status"], "in_progress");
     let trace = api.get(&Api::path(&held, "/trace")).await.ok();
     let time = |field: &str| trace[field].as_i64().unwrap();
     assert_eq!(time("waiting_ms"), time("started_at_ms") - time("accepted_at_ms"));

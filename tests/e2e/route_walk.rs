@@ -134,7 +134,9 @@ const ROWS: &[Row] = &[
     Row("PUT /v1/me/password", ANY, Always(404), r#"{"current_password":"a long password","password":"another password"}"#),
     Row("POST /v1/sign-in", PUBLIC, Always(401), r#"{"key":"not a key"}"#),
     Row("POST /v1/sign-out", ANY, Own, ""),
+    Row("GET /metrics", "operator", Refused, ""),
     Row("GET /v1/runners", "operator", Refused, ""),
+    Row("PATCH /v1/runners/{runner}", "operator", Refused, r#"{"draining":false}"#),
     Row("POST /v1/bases/{base}/install", "operator", Refused, ""),
     Row("GET /v1/tenants", "operator", Refused, ""),
     Row("POST /v1/tenants", "operator", Refused, r#"{"name":"third"}"#),
@@ -178,6 +180,8 @@ impl Objects {
         let running = stream.created().await;
         stream.until("response.output_text.delta").await;
 
+        let runners = api.get("/v1/runners").await.ok();
+
         let named = [
             ("tenant", &key["tenant_id"]),
             ("key", &key["id"]),
@@ -199,6 +203,7 @@ impl Objects {
             ("provider", &connection["base_url"]),
             ("provider_key", &json!(PROVIDER_KEY)),
             ("mcp", &json!(mcp.http_url())),
+            ("runner", &runners["runners"][0]["id"]),
         ];
         Self(named.map(|(name, value)| (name, value.as_str().unwrap().to_owned())).into())
     }

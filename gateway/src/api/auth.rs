@@ -59,7 +59,7 @@ impl FromRequestParts<Arc<Gateway>> for Anyone {
         let key = key.ok_or_else(invalid_credential)?;
         sign_in.iter().try_for_each(|token| cookie::check_csrf(token, parts))?;
         tracing::Span::current().record("tenant", key.tenant_id.as_str());
-        gateway.count_request(key.id.as_str())?;
+        gateway.count_request(key.id.as_str()).await?;
         Ok(Self(Caller::new(key, sign_in)))
     }
 }
@@ -93,7 +93,7 @@ fn invalid_credential() -> Error {
 impl Gateway {
     /// Resolves when the caller's key is revoked, so that a request that is still open can end with it.
     pub(super) fn revocation(&self, caller: &Caller) -> impl Future<Output = Error> + Send + use<> {
-        let mut revocations = self.revocations.subscribe(&caller.key);
+        let mut revocations = self.cluster.revocations.subscribe(&caller.key);
         let (store, caller) = (self.store.clone(), caller.clone());
         async move {
             // It may have been revoked between the request's arrival and the subscription.

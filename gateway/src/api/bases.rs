@@ -1,7 +1,7 @@
 use axum::Json;
 use serde::Serialize;
 use terret_protocol::error::ErrorCode;
-use terret_protocol::link::{BaseCapabilities, BaseReport, BaseState};
+use terret_protocol::link::{BaseCapabilities, BaseReport, BaseState, FromGateway};
 use terret_protocol::provider::ModelApi;
 use utoipa::ToSchema;
 
@@ -37,7 +37,7 @@ pub struct BaseList {
     responses((status = 200, description = "The bases that the runners know", body = BaseList)))]
 pub async fn list(gateway: App, Can(caller, _): Can<Read>) -> Json<BaseList> {
     Json(BaseList {
-        bases: gateway.dispatcher.bases().await.into_iter().map(|base| view(&caller, base)).collect(),
+        bases: gateway.dispatcher.bases().await.iter().map(|base| view(&caller, base.clone())).collect(),
     })
 }
 
@@ -61,7 +61,7 @@ pub async fn install(
 ) -> Result<Json<Base>> {
     let missing = || Error::new(ErrorCode::BaseNotFound, format!("There is no base {}.", quoted(&id)));
     let base = gateway.base(&id).await.ok_or_else(missing)?;
-    gateway.dispatcher.install(&id);
+    gateway.dispatcher.order_all(FromGateway::Install { base: id }).await?;
     Ok(Json(view(
         &caller,
         BaseReport { state: base.state.max(BaseState::Installing), problem: None, ..base },

@@ -68,7 +68,10 @@ async fn written(
     id: &ConnectionId,
 ) -> Result<Json<ConnectionView>> {
     let source = gateway.connections.find(caller, &owner.tenant, id).await?;
-    source.main_api().inspect(|&api| gateway.dispatcher.announce(api));
+    if let Some(api) = source.main_api() {
+        // A runner that misses this hears of the format on its next link.
+        _ = gateway.dispatcher.order_all(terret_protocol::link::FromGateway::Connected(api)).await;
+    }
     Ok(Json(view(caller, &source)))
 }
 

@@ -16,6 +16,7 @@ const CAPABILITIES: &[(&str, bool)] = &[
     ("sessions", true),
     ("cancellation", true),
     ("idempotency", true),
+    ("resume", true),
     ("files_input", true),
     ("files_output", true),
     ("session_listing", true),

@@ -15,7 +15,7 @@ use futures_util::TryStreamExt;
 use serde::Deserialize;
 use terret_protocol::checkpoint::Entry;
 use terret_protocol::error::ErrorCode;
-use terret_protocol::id::{RequestId, ResponseId};
+use terret_protocol::id::{RequestId, ResponseId, RunnerId};
 use terret_protocol::internal::{self, Exchange, NewCheckpoint, Saved};
 use terret_protocol::link::MAX_MESSAGE_BYTES;
 use terret_protocol::money::Usd;
@@ -51,12 +51,12 @@ async fn link(
 ) -> Result<Response> {
     let upgrade =
         upgrade.map_err(|_| Error::new(ErrorCode::InvalidInput, "The runner link is a WebSocket."))?;
-    let dispatcher = gateway.dispatcher.clone();
+    let (dispatcher, closing) = (gateway.dispatcher.clone(), gateway.draining.clone());
     let upgrade = upgrade.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
-    Ok(upgrade.on_upgrade(|socket| dispatcher.serve_link(socket)))
+    Ok(upgrade.on_upgrade(|socket| dispatcher.serve_link(socket, closing)))
 }
 
-/// The task in the path, which a runner must be holding.
+/// The task of the attempt in the path, which must be under way.
 struct Running(Task);
 
 impl FromRequestParts<Arc<Gateway>> for Running {
@@ -64,9 +64,11 @@ impl FromRequestParts<Arc<Gateway>> for Running {
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self> {
         Runner::from_request_parts(parts, gateway).await?;
-        let PathId(id) = PathId::<ResponseId>::from_request_parts(parts, gateway).await?;
-        let tenant = gateway.dispatcher.tenant_of_placed(&id).ok_or_else(|| id.not_found())?;
-        gateway.store.task(&tenant, &id).await?.map(Self).ok_or_else(|| id.not_found())
+        let Segments(path) = Segments::<String>::from_request_parts(parts, gateway).await?;
+        let named =
+            path.split_once('.').and_then(|(id, attempt)| ResponseId::parse(id).zip(attempt.parse().ok()));
+        let (id, attempt) = named.ok_or_else(|| ResponseId::missing(&path))?;
+        gateway.store.attempt_of_any_tenant(&id, attempt).await?.map(Self).ok_or_else(|| id.not_found())
     }
 }
 
@@ -79,7 +81,9 @@ async fn allowance(
     Running(task): Running,
     Json(spent): Json<Usd>,
 ) -> Result<Json<Option<Usd>>> {
-    gateway.allowance(&task, spent).await.map(Json)
+    // It can wait for long, and the runner asks another gateway.
+    let allowance = gateway.draining.run_until_cancelled(gateway.allowance(&task, spent)).await;
+    allowance.ok_or_else(|| Error::new(ErrorCode::HarnessUnavailable, "This gateway is stopping."))?.map(Json)
 }
 
 async fn entries(gateway: App, Running(task): Running) -> Result<Json<Vec<Entry>>> {
@@ -137,10 +141,11 @@ async fn download_blobs(
 async fn orphans(
     gateway: App,
     _: Runner,
+    PathId(runner): PathId<RunnerId>,
     Json(mut directories): Json<Vec<String>>,
 ) -> Result<Json<Vec<String>>> {
     let live: HashSet<String> =
-        gateway.store.live_directories_of_any_tenant(&directories).await?.into_iter().collect();
+        gateway.store.live_directories_of_any_tenant(&runner, &directories).await?.into_iter().collect();
     directories.retain(|directory| !live.contains(directory));
     Ok(Json(directories))
 }
@@ -154,9 +159,10 @@ impl FromRequestParts<Arc<Gateway>> for Converting {
     async fn from_request_parts(parts: &mut Parts, gateway: &Arc<Gateway>) -> Result<Self> {
         Runner::from_request_parts(parts, gateway).await?;
         let Segments(id) = Segments::<String>::from_request_parts(parts, gateway).await?;
-        let found =
-            RequestId::parse(&id).and_then(|id| gateway.conversions.document(&id).map(|file| Self(id, file)));
-        found.ok_or_else(|| Error::new(ErrorCode::FileNotFound, "Nobody is waiting for that conversion."))
+        let unwanted = || Error::new(ErrorCode::FileNotFound, "Nobody is waiting for that conversion.");
+        let id = RequestId::parse(&id).ok_or_else(unwanted)?;
+        let document = gateway.store.document_of_any_tenant(&id).await?.ok_or_else(unwanted)?;
+        Ok(Self(id, document))
     }
 }
 
@@ -168,6 +174,6 @@ async fn converted(gateway: App, Converting(id, file): Converting, body: Body) -
     gateway.finish_conversion(&id, &file, reader(body)).await
 }
 
-async fn not_converted(gateway: App, Converting(id, _): Converting) {
-    gateway.conversions.give_up(&id);
+async fn not_converted(gateway: App, Converting(id, file): Converting) -> Result<()> {
+    gateway.end_conversion(&id, &file).await
 }

@@ -10,6 +10,7 @@ use super::auth::{Can, Manage};
 use super::extract::{Body, InTenant, Paging, Params, PathId};
 use super::{App, Deleted};
 use crate::access;
+use crate::cluster::Signal;
 use crate::error::{Error, Resource, Result};
 use crate::store::Window;
 use crate::store::keys::{Key, Scope};
@@ -83,7 +84,7 @@ pub async fn update(
     caller.require(key.scopes.iter().copied())?;
     caller.require_no_budget()?;
     gateway.store.set_key_budget(&actor, &id, request.monthly_budget_usd).await?;
-    gateway.dispatcher.spending.publish(&actor.tenant, ());
+    gateway.cluster.announce(Signal::Spending(actor.tenant.clone()));
     Ok(Json(Key { monthly_budget_usd: request.monthly_budget_usd, ..key }))
 }
 
@@ -123,6 +124,6 @@ pub async fn revoke(
     let key = gateway.store.key(&actor.tenant, &id).await?.ok_or_else(|| id.not_found())?;
     caller.require(key.scopes)?;
     gateway.store.revoke_key(&actor, &id).await?;
-    gateway.revocations.publish(&id, ());
+    gateway.cluster.announce(Signal::Revocation(id.clone()));
     Ok(Deleted::new("key", id))
 }

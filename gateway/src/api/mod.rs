@@ -17,6 +17,7 @@ mod internal;
 mod keys;
 mod linger;
 mod mcp;
+mod metrics;
 mod models;
 mod responses;
 mod runners;
@@ -26,14 +27,16 @@ mod shares;
 mod sign_in;
 mod sse;
 mod tenants;
+pub mod tls;
 mod usage;
 mod users;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::ServiceExt;
 use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::serve::ListenerExt;
+use axum::serve::{Listener, ListenerExt};
+use axum::{Router, ServiceExt};
 pub use description::description;
 use serde::Serialize;
 use terret_protocol::error::ErrorCode;
@@ -43,6 +46,7 @@ use utoipa::ToSchema;
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
+use self::tls::{RunnerPort, TlsListener};
 use crate::Gateway;
 use crate::error::Error;
 
@@ -98,6 +102,7 @@ fn routes() -> OpenApiRouter<Arc<Gateway>> {
         .routes(routes!(usage::read))
         .routes(routes!(bases::install))
         .routes(routes!(runners::list))
+        .routes(routes!(runners::update))
         .routes(routes!(sign_in::sign_in))
         .routes(routes!(sign_in::sign_out))
         .routes(routes!(sign_in::me))
@@ -105,22 +110,44 @@ fn routes() -> OpenApiRouter<Arc<Gateway>> {
         .routes(routes!(users::list, users::create))
         .routes(routes!(users::update, users::delete))
         .routes(routes!(audit::list))
+        .routes(routes!(metrics::read))
 }
 
-pub async fn serve(gateway: Arc<Gateway>, listener: TcpListener) -> std::io::Result<()> {
-    let router = axum::Router::from(routes())
-        .merge(internal::routes())
+/// Runners are served on one port only: their own, if they have one.
+pub async fn serve(
+    gateway: Arc<Gateway>,
+    listener: TcpListener,
+    runner_port: Option<RunnerPort>,
+) -> std::io::Result<()> {
+    let (public, listener) =
+        (Router::from(routes()), listener.tap_io(|connection| _ = connection.set_nodelay(true)));
+    let Some(runner_port) = runner_port else {
+        return serve_on(listener, public.merge(internal::routes()), gateway).await;
+    };
+    let for_runners = serve_on(TlsListener::new(runner_port)?, internal::routes(), gateway.clone());
+    tokio::try_join!(serve_on(listener, public, gateway), for_runners).map(drop)
+}
+
+async fn serve_on(
+    listener: impl Listener<Addr = SocketAddr>,
+    routes: Router<Arc<Gateway>>,
+    gateway: Arc<Gateway>,
+) -> std::io::Result<()> {
+    let draining = gateway.draining.clone().cancelled_owned();
+    let router = routes
         .fallback(async || {
             Error::new(ErrorCode::RouteNotFound, "There is no such route; /openapi.json lists them.")
         })
         .method_not_allowed_fallback(async || {
             Error::new(ErrorCode::MethodNotAllowed, "This route does not take that method.")
         })
+        .layer(axum::middleware::map_response(edge::name_route))
         .with_state(gateway);
     // Around the router rather than inside it, because it rewrites paths.
     let service = axum::middleware::from_fn(edge::handle).layer(router);
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    axum::serve(listener, ServiceExt::<Request>::into_make_service(service)).await
+    axum::serve(listener, ServiceExt::<Request>::into_make_service(service))
+        .with_graceful_shutdown(draining)
+        .await
 }
 
 /// The answer to a deletion.

@@ -84,7 +84,7 @@ pub async fn sign_in(gateway: App, request: Request) -> Result<(SetCookie, Json<
             (store.live_key_of_any_tenant(&key.expose().trim().into()).await?, String::new())
         }
         SignIn { key: None, username: Some(username), password: Some(password) } => {
-            match gateway.passwords.check(store, &username, password).await? {
+            match gateway.passwords.check(store, &gateway.cluster, &username, password).await? {
                 Some(user) => (store.key(&user.tenant_id, &user.key_id).await?, user.password_hash),
                 None => (None, String::new()),
             }
@@ -99,7 +99,7 @@ pub async fn sign_in(gateway: App, request: Request) -> Result<(SetCookie, Json<
     let invalid =
         || Error::new(ErrorCode::InvalidCredential, "That key, or that username and password, is not valid.");
     let key = key.filter(|key| key.revoked_at.is_none()).ok_or_else(invalid)?;
-    gateway.count_request(key.id.as_str())?;
+    gateway.count_request(key.id.as_str()).await?;
     let token = Secret::generate("");
     if !store
         .sign_in(&key, &password_hash, &token, now_ms() + cookie::LIFE.whole_milliseconds() as i64)
@@ -152,7 +152,12 @@ pub async fn change_password(
 ) -> Result<Json<User>> {
     let user = gateway.store.user(&caller.tenant, caller.key.as_str()).await?;
     let user = user.ok_or_else(|| Error::new(ErrorCode::UserNotFound, "A key has no password."))?;
-    if gateway.passwords.check(&gateway.store, &user.username, request.current_password).await?.is_none() {
+    if gateway
+        .passwords
+        .check(&gateway.store, &gateway.cluster, &user.username, request.current_password)
+        .await?
+        .is_none()
+    {
         return Err(Error::invalid("current_password", "That is not the current password."));
     }
     let hash = gateway.passwords.hash(request.password).await?;

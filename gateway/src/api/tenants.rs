@@ -7,6 +7,7 @@ use super::App;
 use super::auth::{Can, Manage, Operator};
 use super::extract::{Body, Paging, Segments, typed};
 use crate::access;
+use crate::cluster::Signal;
 use crate::error::{Error, Result, quoted};
 use crate::store::Window;
 use crate::store::tenants::{Quotas, Tenant};
@@ -86,6 +87,7 @@ pub async fn update(
         *name = access::plain_name("shared_connections", name)?;
     }
     gateway.store.set_quotas(&actor, &quotas).await?;
-    gateway.dispatcher.spending.publish(&actor.tenant, ());
+    gateway.cluster.announce(Signal::Spending(actor.tenant.clone()));
+    gateway.cluster.announce(Signal::Queue);
     Ok(Json(Tenant { quotas, ..tenant }))
 }

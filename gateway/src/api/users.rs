@@ -10,6 +10,7 @@ use super::extract::{Body, InTenant, Paging, Params, PathId};
 use super::{App, Deleted};
 use crate::Gateway;
 use crate::access::Caller;
+use crate::cluster::Signal;
 use crate::error::{Error, Resource, Result, quoted};
 use crate::passwords::username;
 use crate::store::users::{Role, User};
@@ -106,7 +107,7 @@ pub async fn update(
     };
     gateway.store.update_user(&actor, &user, request.role, hash.as_deref(), None).await?;
     if hash.is_some() {
-        gateway.revocations.publish(&user.key_id, ());
+        gateway.cluster.announce(Signal::Revocation(user.key_id.clone()));
     }
     Ok(Json(User { role, ..user }))
 }
@@ -124,6 +125,6 @@ pub async fn delete(
 ) -> Result<Json<Deleted>> {
     let (actor, user) = managed(&gateway, &caller, named, &id).await?;
     gateway.store.revoke_key(&actor, &user.key_id).await?;
-    gateway.revocations.publish(&user.key_id, ());
+    gateway.cluster.announce(Signal::Revocation(user.key_id.clone()));
     Ok(Deleted::new("user", id))
 }

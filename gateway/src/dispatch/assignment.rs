@@ -10,48 +10,59 @@ use crate::store::tasks::Task;
 
 impl Dispatcher {
     /// None if the task has been deleted, and how it ends if it cannot run.
-    pub(super) async fn assignment(&self, task: &Task) -> store::Result<Option<Result<Assignment, Outcome>>> {
+    pub(super) async fn assignment(
+        &self,
+        task: &Task,
+        recover_from: Option<u64>,
+    ) -> store::Result<Option<Result<Assignment, Outcome>>> {
         let session = self.store.session(&task.tenant, &task.session_id).await?;
         let Some((session, work)) = session.zip(self.store.work(task).await?) else { return Ok(None) };
-        let harness =
-            self.store.harness(&task.tenant, &task.harness_id).await?.map(|harness| harness.settings);
-        let Some(harness) = harness else {
-            return Ok(Some(Err(Outcome::harness_failed(
+        let bare = Assignment {
+            task: task.id.clone(),
+            attempt: task.attempt(),
+            recover_from,
+            residence: session.residence,
+            directory: session.directory,
+            conversation: session.conversation,
+            checkpoint: session.checkpoint,
+            chain: Vec::new(),
+            budgeted: false,
+            mcp: Vec::new(),
+            warnings: Vec::new(),
+            work,
+        };
+        Ok(Some(if recover_from.is_some() { Ok(bare) } else { self.equip(task, bare).await? }))
+    }
+
+    async fn equip(
+        &self,
+        task: &Task,
+        mut assignment: Assignment,
+    ) -> store::Result<Result<Assignment, Outcome>> {
+        let Assignment { chain, budgeted, mcp, warnings, work, .. } = &mut assignment;
+        let Some(harness) = self.store.harness(&task.tenant, &task.harness_id).await? else {
+            return Ok(Err(Outcome::harness_failed(
                 "harness_deleted",
                 "The harness was deleted while the task waited.",
-            ))));
+            )));
         };
-        let base = self.bases().await.into_iter().find(|base| base.id == work.setup.base);
+        let (harness, bases) = (harness.settings, self.bases().await);
         let reach = self.connections.reach(&task.tenant).await?;
-        let budgeted = self.store.balance(&task.tenant, &task.key).await?.is_some();
-        let mut chain = base
-            .map(|base| reach.offer(&base, &harness.connections).chain(&work.setup.model))
-            .unwrap_or_default();
-        chain.retain(|connection| connection.price.is_some() || !budgeted && work.max_cost_usd.is_none());
+        *budgeted = self.store.balance(&task.tenant, &task.key).await?.is_some();
+        if let Some(base) = bases.iter().find(|base| base.id == work.setup.base) {
+            *chain = reach.offer(base, &harness.connections).chain(&work.setup.model);
+        }
+        chain.retain(|connection| connection.price.is_some() || !*budgeted && work.max_cost_usd.is_none());
         if chain.is_empty() {
             let message = "The model lost its provider connection while the task waited.";
-            return Ok(Some(Err(Outcome::harness_failed("no_connection", message))));
+            return Ok(Err(Outcome::harness_failed("no_connection", message)));
         }
-
-        let (mut mcp, mut warnings) = (Vec::new(), Vec::new());
         for server in harness.mcp_servers.iter().filter(|server| server.enabled) {
             match self.secrets.connection(&task.tenant, server).await? {
                 Ok(connection) => mcp.push(connection),
                 Err(reason) => warnings.push(Warning::mcp_unavailable(&server.name, reason)),
             }
         }
-        let (directory, conversation, checkpoint) =
-            (session.directory, session.conversation, session.checkpoint);
-        Ok(Some(Ok(Assignment {
-            task: task.id.clone(),
-            directory,
-            conversation,
-            checkpoint,
-            chain,
-            budgeted,
-            mcp,
-            warnings,
-            work,
-        })))
+        Ok(Ok(assignment))
     }
 }

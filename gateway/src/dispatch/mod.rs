@@ -1,12 +1,17 @@
 //! From an accepted task to its terminal event: the queue, the runners, and a recorder for each task.
+//!
+//! The queue is in the database. Each gateway claims tasks for the runners that are linked to it.
 
 mod assignment;
 mod board;
+mod commit;
+mod fleet;
+mod leases;
 mod link;
 mod queue;
 mod recorder;
+mod rounds;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,23 +19,22 @@ use parking_lot::Mutex;
 use terret_protocol::error::ErrorCode;
 use terret_protocol::fact::Outcome;
 use terret_protocol::id::{ResponseId, RunnerId, TenantId};
-use terret_protocol::link::{BaseReport, Conversion, FromGateway};
-use terret_protocol::provider::ModelApi;
-use tokio::sync::{mpsc, oneshot, watch};
+use terret_protocol::link::{BaseReport, FromGateway};
+use tokio::sync::{oneshot, watch};
 
-pub use self::board::RunnerStatus;
-use self::board::{Board, Needs};
-use self::recorder::{Note, Recorder};
+use self::board::{Board, Needs, Seat};
+pub use self::fleet::RunnerStatus;
+use self::recorder::{Note, Start};
+use crate::cluster::{Cluster, Signal};
 use crate::connections::Connections;
 use crate::error::{Error, Result};
 use crate::secrets::Secrets;
 use crate::settings::Limits;
-use crate::store::Store;
-use crate::store::log::Batch;
+use crate::store::runners::LinkId;
 use crate::store::sessions::Session;
 use crate::store::tasks::Task;
-use crate::store::tenants::Tenant;
-use crate::wakeups::Wakeups;
+use crate::store::tenants::{Quotas, Tenant};
+use crate::store::{Actor, Store};
 
 /// How long a request waits for a runner that is still starting.
 const RUNNER_PATIENCE: Duration = Duration::from_secs(5);
@@ -40,61 +44,68 @@ pub struct Dispatcher {
     board: Mutex<Board>,
     /// Whether any runner has said which bases it has and which it is installing.
     met_runner: watch::Sender<bool>,
+    /// Keeps an older reading from replacing a newer one.
+    reading_runners: tokio::sync::Mutex<()>,
     store: Store,
+    cluster: Arc<Cluster>,
     connections: Arc<Connections>,
     secrets: Arc<Secrets>,
     limits: Limits,
     default_tenant: TenantId,
-    pub commits: Wakeups<ResponseId, Commit>,
-    /// What is left of one of the tenant's budgets may have changed.
-    pub spending: Wakeups<TenantId, ()>,
 }
 
-/// News of a task for those who read it.
-#[derive(Clone)]
-pub struct Commit {
-    /// None when readers have to look at the store to see what changed.
-    pub batch: Option<Arc<Batch>>,
-    pub finished: bool,
-}
-
-/// A place in the queue, given back on drop unless the task is started.
+/// A place on a runner or in the queue for a task that is about to be stored. It is given back on drop.
 pub struct Ticket {
     dispatcher: Arc<Dispatcher>,
     task: ResponseId,
-    notes: mpsc::UnboundedReceiver<Note>,
+    place: Option<Place>,
+}
+
+enum Place {
+    Seat(Seat),
+    Queue,
 }
 
 impl Dispatcher {
-    pub fn new(
+    pub async fn open(
         store: Store,
+        cluster: Arc<Cluster>,
         connections: Arc<Connections>,
         secrets: Arc<Secrets>,
         limits: Limits,
         default_tenant: TenantId,
-    ) -> Arc<Self> {
-        let (board, met_runner, commits, spending) = Default::default();
-        Arc::new(Self {
+    ) -> Result<Arc<Self>> {
+        // Alone on its database, a gateway knows that no link has outlived the last one.
+        for runner in store.runners().await?.iter().filter(|runner| runner.connected && !store.is_shared()) {
+            store.note_disconnection(&runner.link).await?;
+        }
+        let (board, met_runner, reading_runners) = Default::default();
+        Ok(Arc::new(Self {
             board,
             met_runner,
+            reading_runners,
             store,
+            cluster,
             connections,
             secrets,
             limits,
             default_tenant,
-            commits,
-            spending,
-        })
+        }))
     }
 
-    fn needs(&self, tenant: &Tenant, base: &str, home: Option<RunnerId>) -> Needs {
-        Needs {
-            tenant: tenant.id.clone(),
-            base: base.to_owned(),
-            home,
-            separation: tenant.id != self.default_tenant,
-            max_running: tenant.quotas.max_running_tasks.or(self.limits.max_running_tasks_per_tenant),
+    /// Changes the board, and starts whatever can start because of it.
+    fn change<T>(self: &Arc<Self>, change: impl FnOnce(&mut Board) -> T) -> T {
+        let mut board = self.board.lock();
+        let result = change(&mut board);
+        while let Some(seat) = board.seat_next() {
+            self.record(seat, Start::Waiting);
         }
+        result
+    }
+
+    fn needs(&self, tenant: &TenantId, quotas: &Quotas, base: String, home: Option<RunnerId>) -> Needs {
+        let max_running = quotas.max_running_tasks.or(self.limits.max_running_tasks_per_tenant);
+        Needs { tenant: tenant.clone(), base, home, separation: *tenant != self.default_tenant, max_running }
     }
 
     /// Comes before the task is stored, so that a refusal leaves nothing behind.
@@ -105,9 +116,9 @@ impl Dispatcher {
         base: &str,
         home: Option<RunnerId>,
     ) -> Result<Ticket> {
-        let needs = self.needs(tenant, base, home);
+        let needs = self.needs(&tenant.id, &tenant.quotas, base.to_owned(), home);
         let mut board = self.board.lock();
-        board.check_separation(&needs)?;
+        board.fleet.check_separation(&needs)?;
         let full = |code, whose: &str, limit: usize| {
             let message = format!("{whose} queue is at its limit of {limit} waiting tasks.");
             Err(Error::new(code, message).with("max_queued_tasks", limit).retry_after(QUEUE_RETRY))
@@ -118,116 +129,123 @@ impl Dispatcher {
         if board.queue.waiting() >= self.limits.max_queued_tasks {
             return full(ErrorCode::HarnessUnavailable, "The server's", self.limits.max_queued_tasks);
         }
-        let (recorder, notes) = mpsc::unbounded_channel();
-        board.reserve(task, needs, recorder);
-        Ok(Ticket { dispatcher: self.clone(), task: task.clone(), notes })
+        let place = board.reserve(task, needs).map_or(Place::Queue, Place::Seat);
+        Ok(Ticket { dispatcher: self.clone(), task: task.clone(), place: Some(place) })
     }
 
-    /// Picks up the tasks that were unfinished when the last gateway stopped.
-    pub async fn recover(self: &Arc<Self>) -> Result<()> {
-        let mut awaited_runners = HashSet::new();
-        for task in self.store.unfinished_tasks_of_any_tenant().await? {
-            let work = self.store.work(&task).await?;
-            let session = self.store.session(&task.tenant, &task.session_id).await?;
-            let Some((work, session)) = work.zip(session) else { continue };
-            let needs =
-                self.needs(&self.store.tenant(&task.tenant).await?, &work.setup.base, session.runner_id);
-            let (recorder, notes) = mpsc::unbounded_channel();
-            let ticket = Ticket { dispatcher: self.clone(), task: task.id.clone(), notes };
-            match &task.holder {
-                None => self.board.lock().reserve(&task.id, needs, recorder),
-                Some(holder) => {
-                    self.board.lock().adopt(&task.id, needs, recorder, &holder.runner);
-                    awaited_runners.insert(holder.runner.clone());
-                }
-            }
-            ticket.start(task);
+    /// Stores a cancel. A task that has a runner ends when the runner has stopped it, or with the runner's lease.
+    pub async fn cancel(&self, actor: &Actor, id: &ResponseId) -> Result<()> {
+        match self.store.request_cancel(actor, id).await? {
+            Some(task) if task.runner.is_none() => self.end_unheld(task, Outcome::Cancelled).await?,
+            // A repeat too, in case the first was stored and then lost on its way.
+            _ => self.cluster.announce(Signal::Cancel(id.clone())),
         }
-        awaited_runners.into_iter().for_each(|runner| self.start_lease(runner, 0));
         Ok(())
     }
 
-    fn start_lease(self: &Arc<Self>, runner: RunnerId, link_number: u64) {
-        let dispatcher = self.clone();
-        tokio::spawn(async move {
-            tokio::time::sleep(Duration::from_secs(dispatcher.limits.lease_seconds.into())).await;
-            dispatcher.board.lock().expire(&runner, link_number);
-        });
-    }
-
-    /// Acts on a cancel that is already stored.
-    pub fn cancel(&self, task: &ResponseId) {
-        self.board.lock().tell(task, Note::Cancel);
-    }
-
-    /// Lets go of a session that the store no longer has. A runner that is out of reach finds out by asking.
-    pub fn discard(&self, session: &Session, unfinished: Option<&ResponseId>) {
-        let board = self.board.lock();
+    /// Lets go of a session that the store no longer has.
+    pub async fn discard(&self, session: &Session, unfinished: Option<ResponseId>) {
         if let Some(task) = unfinished {
-            board.tell(task, Note::End(Outcome::Cancelled));
+            [Signal::End(task), Signal::Queue].into_iter().for_each(|signal| self.cluster.announce(signal));
         }
         if let Some(runner) = &session.runner_id {
-            board.send(runner, FromGateway::Discard { directory: session.directory.clone() });
+            // A runner that does not hear of it finds out by asking.
+            _ = self.order(runner, FromGateway::Discard { directory: session.directory.clone() }).await;
         }
     }
 
-    /// A running task's response as JSON, without folding its log again. None once it has ended.
-    pub async fn snapshot(&self, task: &ResponseId) -> Option<String> {
+    /// Sends to a runner, whichever gateway it is linked to.
+    pub async fn order(&self, runner: &RunnerId, message: FromGateway) -> Result<()> {
+        if !self.board.lock().send(runner, message.clone()) {
+            self.store.leave_order(runner, &message).await?;
+            self.cluster.announce(Signal::Orders);
+        }
+        Ok(())
+    }
+
+    pub async fn order_all(&self, message: FromGateway) -> Result<()> {
+        let runners = self.board.lock().fleet.ids();
+        for runner in runners {
+            self.order(&runner, message.clone()).await?;
+        }
+        Ok(())
+    }
+
+    /// A running task's response as JSON, without folding its log again, if this gateway is recording it.
+    pub async fn snapshot(&self, task: &Task) -> Option<String> {
         let (reply, snapshot) = oneshot::channel();
-        self.board.lock().tell(task, Note::Read(reply));
+        self.board.lock().tell(task.runner.as_ref()?, &task.id, Note::Read(task.fact_count, reply));
         snapshot.await.ok()
     }
 
-    /// Lets runners install the CLI that goes with a new connection.
-    pub fn announce(&self, api: ModelApi) {
-        self.board.lock().broadcast(|| FromGateway::Connected(api));
+    pub async fn runners(&self) -> Result<Vec<RunnerStatus>> {
+        let running = self.store.running_tasks_by_runner().await?;
+        let status = |runner: crate::store::runners::Runner| {
+            let count = running.get(&runner.link.runner).copied().unwrap_or(0);
+            RunnerStatus::new(runner, count)
+        };
+        Ok(self.store.runners().await?.into_iter().map(status).collect())
     }
 
-    pub fn install(&self, base: &str) {
-        self.board.lock().broadcast(|| FromGateway::Install { base: base.to_owned() });
+    pub async fn set_draining(
+        self: &Arc<Self>,
+        actor: &Actor,
+        runner: &RunnerId,
+        draining: bool,
+    ) -> Result<()> {
+        self.store.set_draining(actor, runner, draining).await?;
+        self.cluster.tell_others(Signal::Runners);
+        Ok(self.read_runners().await.map(drop)?)
     }
 
-    pub fn runners(&self) -> Vec<RunnerStatus> {
-        self.board.lock().runners()
+    /// How many tasks wait for a runner, in the whole cluster.
+    pub fn waiting(&self) -> usize {
+        self.board.lock().queue.waiting()
     }
 
     /// A runner that can make PDFs for this tenant.
     pub fn converter(&self, tenant: &TenantId) -> Option<RunnerId> {
-        self.board.lock().converter(*tenant != self.default_tenant)
-    }
-
-    pub fn convert(&self, runner: &RunnerId, conversion: Conversion) {
-        self.board.lock().send(runner, FromGateway::Convert(conversion));
-    }
-
-    /// The tenant of a task that a runner holds.
-    pub fn tenant_of_placed(&self, task: &ResponseId) -> Option<TenantId> {
-        self.board.lock().tenant_of_placed(task).cloned()
+        self.board.lock().fleet.converter(*tenant != self.default_tenant)
     }
 
     pub fn has_runner(&self) -> bool {
-        *self.met_runner.borrow() && self.board.lock().is_connected()
+        self.board.lock().fleet.is_connected()
     }
 
-    pub async fn bases(&self) -> Vec<BaseReport> {
-        _ = tokio::time::timeout(RUNNER_PATIENCE, self.met_runner.subscribe().wait_for(|met| *met)).await;
-        self.board.lock().bases()
+    pub async fn bases(&self) -> Arc<[BaseReport]> {
+        if !*self.met_runner.borrow() {
+            _ = tokio::time::timeout(RUNNER_PATIENCE, self.met_runner.subscribe().wait_for(|met| *met)).await;
+        }
+        self.board.lock().fleet.bases.clone()
     }
 }
 
 impl Ticket {
-    /// Puts a stored task in the hands of its recorder.
-    pub fn start(self, task: Task) {
-        // A task that was cancelled while it waited must not be placed first.
-        if task.holder.is_none() && !task.cancel_requested {
-            self.dispatcher.board.lock().confirm(&task.id);
+    /// The runner to claim the task for as it is stored.
+    pub fn link(&self) -> Option<&LinkId> {
+        if let Some(Place::Seat(seat)) = &self.place { Some(&seat.link) } else { None }
+    }
+
+    /// Takes the task as it was stored, or None if the database did not say whether it was.
+    pub fn start(mut self, task: Option<&Task>) {
+        let dispatcher = &self.dispatcher;
+        match (self.place.take(), task.filter(|task| task.runner.is_some())) {
+            (Some(Place::Seat(seat)), Some(task)) => dispatcher.record(seat, Start::Claimed(task.clone())),
+            (Some(Place::Seat(seat)), None) => dispatcher.record(seat, Start::Waiting),
+            _ => {
+                dispatcher.change(|board| board.confirm(&self.task));
+                dispatcher.cluster.tell_others(Signal::Queue);
+            }
         }
-        tokio::spawn(Recorder::run(self, task));
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.dispatcher.board.lock().release(&self.task);
+        match self.place.take() {
+            Some(Place::Seat(seat)) => self.dispatcher.change(|board| board.vacate(&seat)),
+            Some(Place::Queue) => self.dispatcher.board.lock().withdraw(&self.task),
+            None => {}
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The tasks that wait for a runner, taken in an order that is fair between tenants.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
 pub struct FairQueue<Tenant, Task> {
@@ -10,7 +10,8 @@ pub struct FairQueue<Tenant, Task> {
 }
 
 struct Lane<Task> {
-    waiting: VecDeque<Task>,
+    /// Tasks sort by age, so one that comes back gets its old place.
+    waiting: BTreeSet<Task>,
     running: usize,
     last_turn: u64,
 }
@@ -21,7 +22,7 @@ impl<Tenant, Task> Default for FairQueue<Tenant, Task> {
     }
 }
 
-impl<Tenant: Hash + Eq + Clone, Task> FairQueue<Tenant, Task> {
+impl<Tenant: Hash + Eq + Clone, Task: Ord + Clone> FairQueue<Tenant, Task> {
     pub fn waiting(&self) -> usize {
         self.waiting
     }
@@ -32,37 +33,35 @@ impl<Tenant: Hash + Eq + Clone, Task> FairQueue<Tenant, Task> {
 
     fn lane(&mut self, tenant: &Tenant) -> &mut Lane<Task> {
         self.lanes.entry(tenant.clone()).or_insert_with(|| Lane {
-            waiting: VecDeque::new(),
+            waiting: BTreeSet::new(),
             running: 0,
             last_turn: 0,
         })
     }
 
     pub fn push(&mut self, tenant: &Tenant, task: Task) {
-        self.lane(tenant).waiting.push_back(task);
-        self.waiting += 1;
+        self.waiting += usize::from(self.lane(tenant).waiting.insert(task));
     }
 
     /// Starts the oldest task that `place` can place, of the tenant with the fewest running. Tenants
     /// with equally many take turns. `place` is also told how many the task's tenant has running.
     pub fn start<Place>(&mut self, place: impl Fn(&Task, usize) -> Option<Place>) -> Option<(Task, Place)> {
         let candidates = self.lanes.values_mut().filter_map(|lane| {
-            let (index, place) = lane
+            let (task, place) = lane
                 .waiting
                 .iter()
-                .enumerate()
-                .find_map(|(index, task)| Some((index, place(task, lane.running)?)))?;
-            Some((lane, index, place))
+                .find_map(|task| place(task, lane.running).map(|place| (task.clone(), place)))?;
+            Some((lane, task, place))
         });
-        let (lane, index, place) = candidates.min_by_key(|(lane, ..)| (lane.running, lane.last_turn))?;
+        let (lane, task, place) = candidates.min_by_key(|(lane, ..)| (lane.running, lane.last_turn))?;
         self.turns += 1;
         self.waiting -= 1;
         lane.running += 1;
         lane.last_turn = self.turns;
-        Some((lane.waiting.remove(index)?, place))
+        Some((lane.waiting.take(&task)?, place))
     }
 
-    /// Counts a task that was already running when this queue was made.
+    /// Counts a task that runs without having waited here.
     pub fn adopt_running(&mut self, tenant: &Tenant) {
         self.lane(tenant).running += 1;
     }
@@ -72,14 +71,8 @@ impl<Tenant: Hash + Eq + Clone, Task> FairQueue<Tenant, Task> {
         self.forget_if_idle(tenant);
     }
 
-    pub fn withdraw(&mut self, tenant: &Tenant, task: &Task)
-    where
-        Task: PartialEq,
-    {
-        let waiting = &mut self.lane(tenant).waiting;
-        if waiting.iter().position(|other| other == task).and_then(|index| waiting.remove(index)).is_some() {
-            self.waiting -= 1;
-        }
+    pub fn withdraw(&mut self, tenant: &Tenant, task: &Task) {
+        self.waiting -= usize::from(self.lane(tenant).waiting.remove(task));
         self.forget_if_idle(tenant);
     }
 
@@ -92,6 +85,8 @@ impl<Tenant: Hash + Eq + Clone, Task> FairQueue<Tenant, Task> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::VecDeque;
+
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

@@ -1,224 +1,250 @@
-//! One task's life at the gateway. Everything that happens to it arrives as a note and is handled in
-//! order, so a cancel, a result and a lost runner cannot race.
+//! One task on one link: claims it, hands it over, and commits what the runner says of it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use terret_protocol::fact::{End, Fact, Outcome};
+use terret_protocol::fact::{End, Fact, Outcome, WorkspaceState};
 use terret_protocol::link::FromGateway;
-use terret_protocol::now_ms;
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
-use super::{Commit, Dispatcher, Ticket};
+use super::Dispatcher;
+use super::board::Seat;
+use crate::cluster::Signal;
 use crate::store;
+use crate::store::attempts::Claim;
 use crate::store::log::{Batch, Replay};
-use crate::store::tasks::{Holder, Task};
+use crate::store::tasks::Task;
 
+const QUOTA_RETRY: Duration = Duration::from_secs(1);
 const STORE_RETRY: Duration = Duration::from_millis(500);
 /// Facts that are already waiting join one commit, up to this weight.
 const MAX_GROUP_BYTES: usize = 256 << 10;
 
 pub enum Note {
-    Placed(Holder),
     Facts {
         first: u64,
         facts: Vec<Fact>,
     },
-    Cancel,
-    /// Asks for the response so far, as JSON.
-    Read(oneshot::Sender<String>),
-    Reconnected {
-        incarnation: String,
-        holds_task: bool,
-    },
-    /// The gateway itself ends the task.
-    End(Outcome),
+    /// Asks for the response as JSON, if this recorder has seen that many facts. Another may have taken over.
+    Read(u64, oneshot::Sender<String>),
 }
 
-pub struct Recorder {
-    dispatcher: Arc<Dispatcher>,
+pub enum Start {
+    Waiting,
+    /// It is the runner's, but the runner does not know yet.
+    Claimed(Task),
+    Running(Task),
+}
+
+/// Why a recorder stops.
+enum Exit {
+    /// With the batch that ended the task, if that is at hand.
+    Ended(Option<Arc<Batch>>),
+    /// The task has been deleted, or the attempt is over.
+    Gone,
+    /// The runner's next link takes over.
+    Unlinked,
+}
+
+struct Recorder<'a> {
+    dispatcher: &'a Dispatcher,
+    seat: &'a mut Seat,
     task: Task,
     log: Replay,
 }
 
-impl Recorder {
-    pub async fn run(mut ticket: Ticket, task: Task) {
-        let span = tracing::info_span!(parent: None, "task", id = %task.id, tenant = %task.tenant);
-        let dispatcher = ticket.dispatcher.clone();
-        async move {
-            let (id, tenant) = (task.id.clone(), task.tenant.clone());
-            let mut last_batch = None;
-            if let Some(log) = persist(|| dispatcher.store.replay(&task)).await {
-                last_batch = Self { dispatcher: dispatcher.clone(), task, log }.follow(&mut ticket).await;
-            }
-            // Before anyone hears of the end, so that their next task finds the place free.
-            drop(ticket);
-            dispatcher.spending.publish(&tenant, ());
-            dispatcher.commits.publish(&id, Commit { batch: last_batch, finished: true });
-        }
-        .instrument(span)
-        .await;
+impl Dispatcher {
+    pub(super) fn record(self: &Arc<Self>, seat: Seat, start: Start) {
+        let span = tracing::info_span!(parent: None, "task", id = %seat.task, tenant = %seat.tenant);
+        tokio::spawn(self.clone().occupy(seat, start).instrument(span));
     }
 
-    /// Handles notes until the task ends, and returns the batch that ended it if that was ours.
-    async fn follow(mut self, ticket: &mut Ticket) -> Option<Arc<Batch>> {
-        let mut put_back = (self.task.cancel_requested && self.task.holder.is_none()).then_some(Note::Cancel);
-        let mut last_batch = None;
-        while !self.log.fold.is_finished() {
-            let mut note = match put_back.take() {
-                Some(note) => note,
-                None => self.next_note(ticket).await?,
-            };
-            if let Note::Facts { first, facts } = &mut note {
-                put_back = gather(ticket, *first, facts);
-            }
-            last_batch = self.handle(note).await.ok()?;
-        }
-        tracing::info!(status = self.log.fold.response().status.as_str(), "task ended");
-        last_batch
-    }
-
-    async fn next_note(&self, ticket: &mut Ticket) -> Option<Note> {
-        if self.task.holder.is_some() {
-            return ticket.notes.recv().await;
-        }
-        let limit = self.dispatcher.limits.max_queue_seconds;
-        let left_ms = self.task.created_at_ms + i64::from(limit) * 1000 - now_ms();
-        let patience = Duration::from_millis(left_ms.try_into().unwrap_or(0));
-        tokio::time::timeout(patience, ticket.notes.recv()).await.unwrap_or_else(|_| {
-            let message = format!("No runner took the task within the limit of {limit} seconds.");
-            Some(Note::End(Outcome::harness_failed("queue_timeout", message)))
-        })
-    }
-
-    async fn handle(&mut self, note: Note) -> Result<Option<Arc<Batch>>, Gone> {
-        let ending = match note {
-            Note::Facts { first, facts } => return self.record(Some(first), facts).await,
-            Note::End(outcome) => Some(outcome),
-            Note::Placed(holder) => {
-                if !persist(|| self.dispatcher.store.hand_over_task(&self.task, &holder)).await {
-                    return Err(Gone);
-                }
-                (self.task.holder, self.task.started_at_ms) = (Some(holder), Some(now_ms()));
-                self.send_assignment().await?
-            }
-            Note::Read(reply) => {
-                _ = serde_json::to_string(self.log.fold.response()).map(|json| reply.send(json));
-                None
-            }
-            Note::Cancel => {
-                self.task.cancel_requested = true;
-                self.send_cancel()
-            }
-            Note::Reconnected { incarnation, holds_task } => match &self.task.holder {
-                Some(holder) if holder.incarnation != incarnation => {
-                    Some(Outcome::interrupted("its runner restarted"))
-                }
-                _ if self.task.cancel_requested && !holds_task => Some(Outcome::Cancelled),
-                _ if self.task.cancel_requested => self.send_cancel(),
-                // The same process has never heard of it, so the assignment was lost on the way.
-                Some(_) if !holds_task && self.log.fact_count == 0 => self.send_assignment().await?,
-                _ => None,
+    async fn occupy(self: Arc<Self>, mut seat: Seat, start: Start) {
+        let (task, delivered) = match start {
+            Start::Claimed(task) => (task, false),
+            Start::Running(task) => (task, true),
+            Start::Waiting => match self.claim(&seat).await {
+                Some(task) => (task, false),
+                None => return,
             },
         };
-        match ending {
-            Some(outcome) => self.record(None, vec![Fact::Ended(End::now(outcome))]).await,
-            None => Ok(None),
+        self.join_trace(&task).await;
+        let Err(exit) = follow(&self, &mut seat, task, delivered).await;
+        if !matches!(exit, Exit::Unlinked) {
+            send(&seat, FromGateway::Forget { task: seat.task.clone() });
+        }
+        // Before anyone hears of the end, so that their next task finds the place free.
+        self.change(|board| board.vacate(&seat));
+        if let Exit::Ended(batch) = exit {
+            self.announce_end(&seat.tenant, &seat.task, batch);
         }
     }
 
-    fn send(&self, message: FromGateway) -> bool {
-        self.task
-            .holder
-            .as_ref()
-            .is_some_and(|holder| self.dispatcher.board.lock().send_to_holder(holder, message))
-    }
-
-    /// The runner ends a cancelled task once its processes are gone. If it is out of reach, its return or the
-    /// end of its lease does.
-    fn send_cancel(&self) -> Option<Outcome> {
-        self.send(FromGateway::Cancel { task: self.task.id.clone() });
-        self.task.holder.is_none().then_some(Outcome::Cancelled)
-    }
-
-    async fn send_assignment(&self) -> Result<Option<Outcome>, Gone> {
-        match persist(|| self.dispatcher.assignment(&self.task)).await.ok_or(Gone)? {
-            // If the link is down, the runner's return or the end of its lease decides what happens.
-            Ok(assignment) => _ = self.send(FromGateway::Run(Box::new(assignment))),
-            Err(outcome) => return Ok(Some(outcome)),
+    /// Puts the task's span beneath the request that made it, which another gateway may have served.
+    async fn join_trace(&self, task: &Task) {
+        if terret_telemetry::is_exporting()
+            && let Ok(Some(work)) = self.store.work(task).await
+        {
+            terret_telemetry::continue_trace(tracing::Span::current(), work.traceparent.as_deref());
         }
-        Ok(None)
+    }
+
+    /// Gives the seat back if the task cannot be had.
+    async fn claim(self: &Arc<Self>, seat: &Seat) -> Option<Task> {
+        let mut spending = self.cluster.spending.subscribe(&seat.tenant);
+        let claim =
+            persist(|| self.store.claim_task(&seat.tenant, &seat.task, &seat.link, seat.max_running)).await;
+        match claim {
+            Claim::Taken(task) => {
+                self.cluster.tell_others(Signal::Queue);
+                return Some(*task);
+            }
+            Claim::Gone => {}
+            Claim::OverQuota => self.board.lock().note_at_quota(&seat.tenant),
+            Claim::Draining => _ = self.read_runners().await,
+            Claim::Unlinked => self.board.lock().disconnect(&seat.link),
+        }
+        self.change(|board| board.vacate(seat));
+        if matches!(claim, Claim::OverQuota) {
+            // The end of any of the tenant's tasks is announced as spending.
+            _ = tokio::time::timeout(QUOTA_RETRY, spending.next()).await;
+        }
+        // Reading the queue puts the task back.
+        self.cluster.announce(Signal::Queue);
+        None
+    }
+}
+
+async fn follow(
+    dispatcher: &Dispatcher,
+    seat: &mut Seat,
+    task: Task,
+    delivered: bool,
+) -> Result<std::convert::Infallible, Exit> {
+    let mut stops = dispatcher.cluster.stops.subscribe(&task.id);
+    let (task, log) = reread(dispatcher, &task).await?;
+    let mut recorder = Recorder { dispatcher, seat, task, log };
+    if !delivered {
+        recorder.hand_over().await?;
+    }
+    recorder.pass_on_cancel();
+
+    let mut put_back = None;
+    loop {
+        let note = match put_back.take() {
+            Some(note) => note,
+            None => tokio::select! {
+                biased;
+                () = stops.next() => {
+                    recorder.task = current(dispatcher, &recorder.task).await?;
+                    recorder.pass_on_cancel();
+                    continue;
+                }
+                note = recorder.seat.notes.recv() => note.ok_or(Exit::Unlinked)?,
+            },
+        };
+        match note {
+            Note::Facts { first, mut facts } => {
+                put_back = gather(recorder.seat, first, &mut facts);
+                recorder.record(Some(first), facts).await?;
+            }
+            Note::Read(facts, _) if facts > recorder.log.fact_count => {}
+            Note::Read(_, reply) => {
+                _ = serde_json::to_string(recorder.log.fold.response()).map(|json| reply.send(json))
+            }
+        }
+    }
+}
+
+/// The task as it is now, while this attempt lasts.
+async fn current(dispatcher: &Dispatcher, task: &Task) -> Result<Task, Exit> {
+    match persist(|| dispatcher.store.task(&task.tenant, &task.id)).await {
+        // Perhaps by a commit of ours that seemed to fail, and that nobody has been told of.
+        Some(now) if now.finished_at_ms.is_some() => Err(Exit::Ended(None)),
+        now => now.filter(|now| now.attempt() == task.attempt()).ok_or(Exit::Gone),
+    }
+}
+
+async fn reread(dispatcher: &Dispatcher, task: &Task) -> Result<(Task, Replay), Exit> {
+    let task = current(dispatcher, task).await?;
+    match persist(|| dispatcher.store.replay(&task)).await.ok_or(Exit::Gone)? {
+        log if log.fold.is_finished() => Err(Exit::Ended(None)),
+        log => Ok((task, log)),
+    }
+}
+
+impl Recorder<'_> {
+    async fn hand_over(&mut self) -> Result<(), Exit> {
+        let recover_from = self.task.may_have_run().then_some(self.log.fact_count);
+        let assignment = match self.task.cancel_requested && recover_from.is_none() {
+            true => Err(Outcome::Cancelled),
+            false => {
+                persist(|| self.dispatcher.assignment(&self.task, recover_from)).await.ok_or(Exit::Gone)?
+            }
+        };
+        match assignment {
+            Ok(assignment) => send(self.seat, FromGateway::Run(Box::new(assignment))),
+            Err(outcome) => self.record(None, vec![Fact::Ended(End::now(outcome))]).await?,
+        }
+        Ok(())
+    }
+
+    /// The runner ends a cancelled task once its processes are gone.
+    fn pass_on_cancel(&self) {
+        if self.task.cancel_requested {
+            send(self.seat, FromGateway::Cancel { task: self.task.id.clone() });
+        }
     }
 
     /// Commits the facts that are new. `first` is the runner's number for the first; None appends.
-    async fn record(&mut self, first: Option<u64>, mut facts: Vec<Fact>) -> Result<Option<Arc<Batch>>, Gone> {
-        if let Some(Fact::Ended(end)) = facts.last_mut() {
-            end.by_runner = first.is_some();
-            // A turn that completed has left its processes alive, which "cancelled" would deny.
-            if self.task.cancel_requested && end.outcome != Outcome::Completed {
-                end.outcome = Outcome::Cancelled;
+    async fn record(&mut self, mut first: Option<u64>, mut facts: Vec<Fact>) -> Result<(), Exit> {
+        loop {
+            if first > Some(self.log.fact_count) {
+                // The database lost acknowledged facts, as a power cut or a failover can make it.
+                let outcome = Outcome::interrupted("part of its record was lost", WorkspaceState::Kept);
+                (first, facts) = (None, vec![Fact::Ended(End::now(outcome))]);
             }
-        }
-        while !self.log.fold.is_finished() {
-            let known = first.map_or(Some(0), |first| self.log.fact_count.checked_sub(first));
-            let Some(known) = known else {
-                // The database lost acknowledged facts, as a power cut can make it.
-                let end = End::now(Outcome::interrupted("part of its record was lost"));
-                return Box::pin(self.record(None, vec![Fact::Ended(end)])).await;
-            };
+            if let Some(Fact::Ended(end)) = facts.last_mut() {
+                end.by_runner = first.is_some();
+                if self.task.cancel_requested {
+                    end.outcome = Outcome::Cancelled;
+                }
+            }
+            let known = first.map_or(0, |first| self.log.fact_count - first);
             let fresh = facts.get(known as usize..).unwrap_or_default();
             if fresh.is_empty() {
                 break;
             }
-            match self.commit(fresh).await {
-                Ok(Some(batch)) => return Ok(Some(batch)),
+            match self.dispatcher.commit(&self.task, &mut self.log, fresh).await {
+                Ok(Some(batch)) if self.log.fold.is_finished() => return Err(Exit::Ended(Some(batch))),
+                Ok(Some(batch)) => {
+                    break self.dispatcher.cluster.committed(&self.task.id, Some(batch), false);
+                }
                 Ok(None) => {}
                 Err(error) => wait_out(&error).await,
             }
             // The fold has run ahead of the log, or a commit that seemed to fail did not.
-            self.log = persist(|| self.dispatcher.store.replay(&self.task)).await.ok_or(Gone)?;
-            self.dispatcher.commits.publish(&self.task.id, Commit { batch: None, finished: false });
+            (self.task, self.log) = reread(self.dispatcher, &self.task).await?;
+            self.dispatcher.cluster.committed(&self.task.id, None, false);
+            self.pass_on_cancel();
         }
-        self.acknowledge();
-        Ok(None)
-    }
-
-    async fn commit(&mut self, facts: &[Fact]) -> store::Result<Option<Arc<Batch>>> {
-        let Replay { fold, fact_count } = &mut self.log;
-        facts.iter().for_each(|fact| fold.apply(fact.clone()));
-        let events = fold.take_events();
-        let batch = Arc::new(Batch::new(*fact_count + facts.len() as u64, fold.next_sequence(), &events)?);
-        if !self.dispatcher.store.append(&self.task, facts, &batch, fold.response()).await? {
-            return Ok(None);
-        }
-        *fact_count = batch.fact_count;
-        if facts.iter().any(|fact| matches!(fact, Fact::ModelCall(_))) {
-            self.dispatcher.spending.publish(&self.task.tenant, ());
-        }
-        if !fold.is_finished() {
-            self.dispatcher
-                .commits
-                .publish(&self.task.id, Commit { batch: Some(batch.clone()), finished: false });
-        }
-        self.acknowledge();
-        Ok(Some(batch))
-    }
-
-    fn acknowledge(&self) {
-        self.send(FromGateway::Ack { task: self.task.id.clone(), count: self.log.fact_count });
+        send(self.seat, FromGateway::Ack { task: self.task.id.clone(), count: self.log.fact_count });
+        Ok(())
     }
 }
 
-/// The task no longer exists, or someone else has ended it.
-struct Gone;
+/// If the link is gone, the runner's next hello settles what it has missed.
+fn send(seat: &Seat, message: FromGateway) {
+    seat.outbox.upgrade().inspect(|outbox| _ = outbox.send(message));
+}
 
 /// Adds the facts that directly follow and are already waiting, and returns the first other note.
-fn gather(ticket: &mut Ticket, first: u64, facts: &mut Vec<Fact>) -> Option<Note> {
+fn gather(seat: &mut Seat, first: u64, facts: &mut Vec<Fact>) -> Option<Note> {
     let weigh = |facts: &[Fact]| facts.iter().map(Fact::weight).sum::<usize>();
     let mut weight = weigh(facts);
     while weight < MAX_GROUP_BYTES {
-        match ticket.notes.try_recv().ok()? {
+        match seat.notes.try_recv().ok()? {
             Note::Facts { first: next, facts: more } if next == first + facts.len() as u64 => {
                 weight += weigh(&more);
                 facts.extend(more);

@@ -1,61 +1,35 @@
 //! PDFs of Office documents. A document is hostile, so a runner converts it in a sandbox of its own.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use terret_protocol::checkpoint::Blob;
 use terret_protocol::error::ErrorCode;
 use terret_protocol::id::RequestId;
-use terret_protocol::link::Conversion;
+use terret_protocol::link::{Conversion, FromGateway};
+use terret_protocol::now_ms;
 use tokio::io::AsyncRead;
-use tokio::sync::oneshot;
 
 use super::split_extension;
 use crate::Gateway;
+use crate::cluster::Signal;
 use crate::error::{Error, Result};
+use crate::store::Store;
 use crate::store::files::File;
 
 const CONVERTIBLE: &[&str] =
     &["doc", "docx", "odt", "rtf", "xls", "xlsx", "ods", "ppt", "pptx", "odp", "txt"];
 const MAX_DOCUMENT_BYTES: u64 = 100 << 20;
-const MAX_WAITING_PER_TENANT: usize = 4;
+const MAX_WAITING_PER_TENANT: i64 = 4;
 /// Covers the wait for a free converter too.
 const PATIENCE: Duration = Duration::from_secs(180);
 
-/// The conversions that are under way.
-#[derive(Default)]
-pub struct Conversions(Mutex<HashMap<RequestId, (File, oneshot::Sender<Blob>)>>);
-
 /// Takes a conversion off the list when its request ends, however that is.
-struct Listed<'a>(&'a Conversions, RequestId);
+struct Listed(Store, RequestId, File);
 
-impl Drop for Listed<'_> {
+impl Drop for Listed {
     fn drop(&mut self) {
-        self.0.give_up(&self.1);
-    }
-}
-
-impl Conversions {
-    fn list(&self, file: &File) -> Result<(Listed<'_>, oneshot::Receiver<Blob>)> {
-        let mut conversions = self.0.lock();
-        if conversions.values().filter(|(other, _)| other.tenant == file.tenant).count()
-            >= MAX_WAITING_PER_TENANT
-        {
-            let message = format!("This tenant has {MAX_WAITING_PER_TENANT} previews being made already.");
-            return Err(Error::new(ErrorCode::RateLimited, message).retry_after(Duration::from_secs(2)));
-        }
-        let (id, (done, converted)) = (RequestId::generate(), oneshot::channel());
-        conversions.insert(id.clone(), (file.clone(), done));
-        Ok((Listed(self, id), converted))
-    }
-
-    pub fn document(&self, id: &RequestId) -> Option<File> {
-        self.0.lock().get(id).map(|(file, _)| file.clone())
-    }
-
-    pub fn give_up(&self, id: &RequestId) {
-        self.0.lock().remove(id);
+        let (store, id, file) = (self.0.clone(), self.1.clone(), self.2.clone());
+        tokio::spawn(async move { store.unlist_conversion(&id, &file).await });
     }
 }
 
@@ -78,11 +52,26 @@ impl Gateway {
         if file.content.size > MAX_DOCUMENT_BYTES {
             return Err(Error::too_large(ErrorCode::PreviewFailed, "The document", MAX_DOCUMENT_BYTES));
         }
-        let (listed, converted) = self.conversions.list(file)?;
-        self.dispatcher.convert(&runner, Conversion { id: listed.1.clone(), extension });
+        let (id, expires_at_ms) = (RequestId::generate(), now_ms() + PATIENCE.as_millis() as i64);
+        let (mut news, _listed) =
+            (self.cluster.conversions.subscribe(&id), Listed(self.store.clone(), id.clone(), file.clone()));
+        if !self.store.list_conversion(&id, file, expires_at_ms, MAX_WAITING_PER_TENANT).await? {
+            let message = format!("This tenant has {MAX_WAITING_PER_TENANT} previews being made already.");
+            return Err(Error::new(ErrorCode::RateLimited, message).retry_after(Duration::from_secs(2)));
+        }
+        self.dispatcher
+            .order(&runner, FromGateway::Convert(Conversion { id: id.clone(), extension }))
+            .await?;
+        let converted = async {
+            while self.store.document_of_any_tenant(&id).await?.is_some() {
+                news.next().await;
+            }
+            self.store.unchanged_file(file).await
+        };
         match tokio::time::timeout(PATIENCE, converted).await {
-            Ok(Ok(pdf)) => Ok(pdf),
-            Ok(Err(_)) => Err(failed("The document could not be converted.".into())),
+            Ok(now) => now?
+                .and_then(|file| file.preview)
+                .ok_or_else(|| failed("The document could not be converted.".into())),
             Err(_) => {
                 Err(failed(format!("The document was not converted within {} seconds.", PATIENCE.as_secs())))
             }
@@ -97,12 +86,13 @@ impl Gateway {
     ) -> Result<()> {
         let mut hold = self.blobs.hold(&file.tenant);
         let pdf = hold.put(pdf).await?;
-        if self.store.keep_preview(file, &pdf).await?
-            && let Some((_, done)) = self.conversions.0.lock().remove(id)
-        {
-            _ = done.send(pdf);
-        }
-        self.conversions.give_up(id);
+        self.store.keep_preview(file, &pdf).await?;
+        self.end_conversion(id, file).await
+    }
+
+    pub(crate) async fn end_conversion(&self, id: &RequestId, file: &File) -> Result<()> {
+        self.store.unlist_conversion(id, file).await?;
+        self.cluster.announce(Signal::Conversion(id.clone()));
         Ok(())
     }
 }

@@ -93,7 +93,7 @@ impl Gateway {
     }
 
     async fn supported_base(&self, id: &str) -> Result<BaseReport> {
-        let mut bases = self.dispatcher.bases().await;
+        let mut bases = self.dispatcher.bases().await.to_vec();
         if let Some(base) = bases.iter().find(|base| base.id == id) {
             return Ok(base.clone());
         }

@@ -16,11 +16,11 @@ use crate::store::harnesses::{Harness, HarnessSettings};
 impl Gateway {
     /// Oldest first, including a starter for each base that has become usable.
     pub(crate) async fn harnesses(&self, tenant: &TenantId) -> Result<Vec<Harness>> {
-        for base in self.dispatcher.bases().await {
+        for base in self.dispatcher.bases().await.iter() {
             let starter = (tenant.clone(), base.id.clone());
             let is_due = self.check_usable(&base).is_ok() && !self.starters.lock().contains(&starter);
             if is_due && !self.connections.of(&self.store.tenant(tenant).await?).await?.is_empty() {
-                let settings = HarnessSettings { name: base.label, ..HarnessSettings::default() };
+                let settings = HarnessSettings { name: base.label.clone(), ..HarnessSettings::default() };
                 self.store.add_starter_harness(tenant, &base.id, &settings).await?;
                 self.starters.lock().insert(starter);
             }
@@ -74,7 +74,7 @@ impl Gateway {
     }
 
     pub(crate) async fn base(&self, id: &str) -> Option<BaseReport> {
-        self.dispatcher.bases().await.into_iter().find(|base| base.id == id)
+        self.dispatcher.bases().await.iter().find(|base| base.id == id).cloned()
     }
 
     pub(crate) async fn usable_base(&self, id: &str) -> Result<BaseReport> {

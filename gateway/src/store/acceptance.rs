@@ -7,9 +7,11 @@ use terret_protocol::link::Work;
 use terret_protocol::now_ms;
 use terret_protocol::response::Response;
 
+use super::attempts::{self, Claim};
 use super::engine::Durability;
 use super::log::{self, Batch};
 use super::row::{all, to_json};
+use super::runners::LinkId;
 use super::tasks::{self, Task};
 use super::{Result, Store};
 
@@ -22,6 +24,10 @@ pub struct NewTask<'a> {
     pub created: &'a Batch,
     pub work: &'a Work,
     pub input: &'a [Value],
+    /// The interrupted task that it takes up, which must be the session's last.
+    pub resumes: Option<&'a Task>,
+    /// A runner that has room for it. Claiming it at once saves a commit.
+    pub link: Option<&'a LinkId>,
 }
 
 pub struct NewSession {
@@ -40,6 +46,7 @@ pub enum Acceptance {
     /// The session is busy, or the idempotency key has been used.
     Conflict,
     SessionGone,
+    NothingToResume,
     /// An attachment or a skill was deleted while the request was being read.
     FileGone,
 }
@@ -65,6 +72,14 @@ impl Store {
         if !occupy_session(&mut write, tenant, &task).await? {
             return Ok(Acceptance::SessionGone);
         }
+        if let Some(interrupted) = task.resumes {
+            let later =
+                sqlx::query("SELECT id FROM tasks WHERE session_id = $1 AND harness_position > $2 LIMIT 1");
+            let later = later.bind(metadata.session_id.as_str()).bind(interrupted.harness_position as i64);
+            if !later.fetch_all(&mut *write).await?.is_empty() {
+                return Ok(Acceptance::NothingToResume);
+            }
+        }
         let counted = sqlx::query(
             "UPDATE harnesses SET task_count = task_count + 1 WHERE id = $1 RETURNING task_count",
         );
@@ -72,8 +87,8 @@ impl Store {
         let position: Option<i64> = all(counted, |row| row.try_get("task_count"))?.pop();
         let inserted = sqlx::query(
             "INSERT INTO tasks (id, tenant_id, session_id, harness_id, harness_position, key_id, idempotency_key,
-                                request_digest, visibility, fact_count, cancel_requested, created_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, $10) ON CONFLICT DO NOTHING RETURNING *",
+                                request_digest, visibility, fact_count, cancel_requested, created_at, base)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, $10, $11) ON CONFLICT DO NOTHING RETURNING *",
         )
         .bind(id.as_str())
         .bind(tenant.as_str())
@@ -84,8 +99,7 @@ impl Store {
         .bind(task.idempotency.map(|idempotency| idempotency.key.as_str()))
         .bind(task.idempotency.map(|idempotency| idempotency.request_digest.as_str()))
         .bind(if task.response.store { "stored" } else { "unstored" })
-        .bind(now_ms())
-        .fetch_all(&mut *write)
+        .bind(now_ms()).bind(&task.work.setup.base).fetch_all(&mut *write)
         .await?;
         let Some(accepted) = all(inserted, tasks::read)?.pop() else { return Ok(Acceptance::Conflict) };
 
@@ -97,8 +111,16 @@ impl Store {
             .execute(&mut *write)
             .await?;
         log::insert(&mut write, id, task.created, "[]").await?;
+        let claim = match task.link {
+            Some(link) => Some(attempts::claim(&mut write, &accepted, link).await?),
+            None => None,
+        };
         write.commit().await?;
-        Ok(Acceptance::Accepted(Box::new(accepted)))
+        Ok(Acceptance::Accepted(if let Some(Claim::Taken(taken)) = claim {
+            taken
+        } else {
+            Box::new(accepted)
+        }))
     }
 }
 

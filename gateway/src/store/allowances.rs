@@ -111,9 +111,11 @@ impl Store {
     pub async fn allow(&self, task: &Task, spent: Usd) -> Result<Allowance> {
         let mut write = self.write_for_tenant(&task.tenant, Durability::Synced).await?;
         // A task that has ended meanwhile would be charged again for what it spent, and forfeit a new slice.
-        let running =
-            sqlx::query("UPDATE tasks SET fact_count = fact_count WHERE id = $1 AND finished_at IS NULL");
-        if running.bind(task.id.as_str()).execute(&mut *write).await?.rows_affected() == 0 {
+        let running = sqlx::query(
+            "UPDATE tasks SET fact_count = fact_count WHERE id = $1 AND attempt = $2 AND finished_at IS NULL",
+        );
+        let running = running.bind(task.id.as_str()).bind(i64::from(task.attempt()));
+        if running.execute(&mut *write).await?.rows_affected() == 0 {
             return Ok(Allowance::Exhausted);
         }
         // Its last call may have gone past its slice, which other tasks have to see.

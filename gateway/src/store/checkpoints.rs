@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use sqlx::Row;
 use terret_protocol::checkpoint::{Blob, Changes, EncodedPath, Entry, Kind};
+use terret_protocol::id::RunnerId;
 use terret_protocol::internal::NewCheckpoint;
 use terret_protocol::link::{Attachment, Work};
 
@@ -68,12 +69,15 @@ impl Store {
         let mut owning = self.owning(&task.tenant, Durability::Synced).await?;
         let advanced = sqlx::query(
             "UPDATE sessions SET checkpoint = $2, checkpoint_task_id = $3
-             WHERE id = $1 AND checkpoint = $2 - 1 AND EXISTS (SELECT 1 FROM tasks WHERE id = $3 AND finished_at IS NULL)",
+             WHERE id = $1 AND checkpoint = $2 - 1 AND EXISTS (SELECT 1 FROM tasks WHERE id = $3 AND attempt = $4 AND finished_at IS NULL)
+             AND COALESCE(runner_id, '') = $5",
         );
         if advanced
             .bind(session)
             .bind(number)
             .bind(task.id.as_str())
+            .bind(i64::from(task.attempt()))
+            .bind(task.runner.as_ref().map_or("", RunnerId::as_str))
             .execute(&mut *owning.write)
             .await?
             .rows_affected()

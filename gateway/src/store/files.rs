@@ -40,7 +40,7 @@ pub struct ArtifactLimits {
     pub bytes: u64,
 }
 
-fn read(row: &AnyRow) -> Result<File> {
+pub(super) fn read(row: &AnyRow) -> Result<File> {
     Ok(File {
         id: row.id("id")?,
         tenant: row.id("tenant_id")?,

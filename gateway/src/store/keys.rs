@@ -9,6 +9,7 @@ use terret_protocol::now_ms;
 use terret_protocol::secret::Secret;
 use utoipa::ToSchema;
 
+use super::bulk::Bulk;
 use super::row::{Columns, all, to_json};
 use super::{Actor, Page, Result, Store, Window, audit};
 
@@ -107,6 +108,13 @@ pub(super) async fn insert(
 }
 
 impl Store {
+    pub async fn revoked_keys_of_any_tenant(&self, among: &[KeyId]) -> Result<Vec<KeyId>> {
+        let revoked =
+            Bulk::new("SELECT id FROM api_keys WHERE id IN ({list}) AND revoked_at IS NOT NULL", []);
+        let among: Vec<&str> = among.iter().map(KeyId::as_str).collect();
+        all(revoked.over(&mut *self.pool.acquire().await?, &among).await?, |row| row.id("id"))
+    }
+
     pub async fn create_key(&self, actor: &Actor, key: NewKey<'_>) -> Result<Key> {
         let mut write = self.write().await?;
         let key = insert(&mut write, actor, &key, false).await?.ok_or(sqlx::Error::RowNotFound)?;

@@ -4,7 +4,7 @@ use sqlx::{AnyConnection, Row};
 use terret_protocol::event::Event;
 use terret_protocol::fact::Fact;
 use terret_protocol::fold::Fold;
-use terret_protocol::id::ResponseId;
+use terret_protocol::id::{ResponseId, RunnerId};
 use terret_protocol::now_ms;
 use terret_protocol::response::{Response, Status};
 
@@ -79,8 +79,8 @@ pub(super) async fn insert(
 impl Store {
     /// Adds facts, the events made of them and, if they end the task, its final `response`.
     ///
-    /// False if the task has ended or the log has moved on, which is what keeps a task to one history
-    /// and one terminal state whoever else is writing.
+    /// False if the log or the attempt has moved on, or if the task has ended or would end in spite of a cancel.
+    /// That is what keeps a task to one history and one terminal state whoever else is writing.
     pub async fn append(
         &self,
         task: &Task,
@@ -104,13 +104,17 @@ impl Store {
         }
         let advanced = sqlx::query(
             "UPDATE tasks SET fact_count = $4, finished_at = $5
-             WHERE tenant_id = $1 AND id = $2 AND fact_count = $3 AND finished_at IS NULL",
+             WHERE tenant_id = $1 AND id = $2 AND fact_count = $3 AND finished_at IS NULL
+             AND attempt = $6 AND COALESCE(runner_id, '') = $7 AND cancel_requested <= $8",
         )
         .bind(task.tenant.as_str())
         .bind(task.id.as_str())
         .bind(first as i64)
         .bind(batch.fact_count as i64)
         .bind(finished.then(now_ms))
+        .bind(i64::from(task.attempt()))
+        .bind(task.runner.as_ref().map_or("", RunnerId::as_str))
+        .bind(i64::from(matches!(response.status, Status::InProgress | Status::Cancelled)))
         .execute(&mut *write)
         .await?;
         if advanced.rows_affected() == 0 {
@@ -123,7 +127,8 @@ impl Store {
             .collect();
         if finished || !calls.is_empty() {
             let cost = usage::add(&mut write, task, &response.model, &calls, finished).await?;
-            let settled = matches!(facts.last(), Some(Fact::Ended(end)) if end.by_runner);
+            let settled =
+                matches!(facts.last(), Some(Fact::Ended(end)) if end.by_runner) && !task.may_have_run();
             allowances::record(&mut write, task, cost, settled).await?;
         }
         if finished {

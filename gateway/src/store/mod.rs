@@ -5,18 +5,24 @@
 
 pub mod acceptance;
 pub mod allowances;
+pub mod attempts;
 pub mod audit;
 pub mod blobs;
 mod bulk;
 pub mod checkpoints;
 pub mod connections;
 mod contents;
+pub mod conversions;
+pub mod copying;
 mod engine;
 pub mod files;
 pub mod harnesses;
 pub mod keys;
 pub mod log;
+pub mod master_keys;
 mod row;
+pub mod runners;
+pub mod schema;
 pub mod secrets;
 pub mod sessions;
 mod sign_ins;
@@ -27,7 +33,7 @@ mod tests;
 pub mod usage;
 pub mod users;
 
-pub use engine::Store;
+pub use engine::{SCHEMA_VERSION, Store};
 use terret_protocol::id::{KeyId, TenantId};
 
 pub type Result<T> = std::result::Result<T, sqlx::Error>;

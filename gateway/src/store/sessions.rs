@@ -21,6 +21,7 @@ pub struct Session {
     pub directory: String,
     /// The runner that has its directory.
     pub runner_id: Option<RunnerId>,
+    pub residence: String,
     pub conversation: Option<String>,
     pub models: Vec<String>,
     pub checkpoint: u64,
@@ -47,6 +48,7 @@ fn read(row: &AnyRow) -> Result<Session> {
         status: serde_json::from_value(row.try_get::<String, _>("status")?.into()).ok(),
         directory: row.try_get("directory")?,
         runner_id: row.optional_id("runner_id")?,
+        residence: row.try_get("residence")?,
         conversation: row.optional_json("conversation")?,
         models: row.json("models")?,
         checkpoint: row.count("checkpoint")?,
@@ -219,11 +221,15 @@ impl Store {
         Ok(true)
     }
 
-    /// Those of `directories` that belong to a session that can still run.
-    pub async fn live_directories_of_any_tenant(&self, directories: &[String]) -> Result<Vec<String>> {
+    /// Those of `directories` that belong to a session that can still run, and whose home is that runner.
+    pub async fn live_directories_of_any_tenant(
+        &self,
+        runner: &RunnerId,
+        directories: &[String],
+    ) -> Result<Vec<String>> {
         let statement = Bulk::new(
-            "SELECT directory FROM sessions WHERE directory IN ({list}) AND status <> 'expired'",
-            [],
+            "SELECT directory FROM sessions WHERE directory IN ({list}) AND status <> 'expired' AND runner_id = $1",
+            [runner.as_str().into()],
         );
         all(statement.over(&mut *self.pool.acquire().await?, directories).await?, |row| {
             row.try_get("directory")

@@ -1,8 +1,11 @@
+use std::collections::HashMap;
+
 use sqlx::Row;
 use sqlx::any::AnyRow;
 use terret_protocol::id::{HarnessId, KeyId, ResponseId, RunnerId, SessionId, TenantId};
-use terret_protocol::now_ms;
 
+use super::attempts::EarlierAttempt;
+use super::bulk::Bulk;
 use super::row::{Columns, all};
 use super::{Actor, Page, Result, Store, Window, audit};
 
@@ -18,14 +21,21 @@ pub struct Task {
     pub request_digest: Option<String>,
     pub visibility: Visibility,
     pub cancel_requested: bool,
-    /// Who was given the task. Once this is set the task may have acted, and is never given to another.
-    pub holder: Option<Holder>,
+    pub fact_count: u64,
+    /// The runner of the current attempt.
+    pub runner: Option<RunnerId>,
+    pub earlier_attempts: Vec<EarlierAttempt>,
     pub created_at_ms: i64,
     pub started_at_ms: Option<i64>,
     pub finished_at_ms: Option<i64>,
 }
 
 impl Task {
+    /// The number of the current attempt, which every write for the task has to name.
+    pub fn attempt(&self) -> u32 {
+        self.earlier_attempts.len() as u32 + 1
+    }
+
     /// Its milliseconds on a runner and in the queue, up to `now_ms` if it has not ended.
     pub fn times_until(&self, now_ms: i64) -> (u64, u64) {
         let end = self.finished_at_ms.unwrap_or(now_ms);
@@ -34,10 +44,11 @@ impl Task {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Holder {
-    pub runner: RunnerId,
-    pub incarnation: String,
+/// How far a task has got, for a gateway that may have missed its wake-ups.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Progress {
+    pub fact_count: u64,
+    pub cancel_requested: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,7 +62,6 @@ pub enum Visibility {
 }
 
 pub(super) fn read(row: &AnyRow) -> Result<Task> {
-    let holder = row.optional_id("runner_id")?.zip(row.try_get::<Option<String>, _>("runner_incarnation")?);
     Ok(Task {
         id: row.id("id")?,
         tenant: row.id("tenant_id")?,
@@ -67,7 +77,9 @@ pub(super) fn read(row: &AnyRow) -> Result<Task> {
             _ => Visibility::Deleted,
         },
         cancel_requested: row.count("cancel_requested")? > 0,
-        holder: holder.map(|(runner, incarnation)| Holder { runner, incarnation }),
+        fact_count: row.count("fact_count")?,
+        runner: row.optional_id("runner_id")?,
+        earlier_attempts: row.json("earlier_attempts")?,
         created_at_ms: row.try_get("created_at")?,
         started_at_ms: row.try_get("started_at")?,
         finished_at_ms: row.try_get("finished_at")?,
@@ -138,56 +150,34 @@ impl Store {
         all(rows.bind(tenant.as_str()).bind(harness.as_str()).fetch_all(&self.pool).await?, read)
     }
 
-    pub async fn unfinished_tasks_of_any_tenant(&self) -> Result<Vec<Task>> {
-        let rows = sqlx::query("SELECT * FROM tasks WHERE finished_at IS NULL").fetch_all(&self.pool).await?;
-        let mut tasks = all(rows, read)?;
-        // Sorting in the query would tempt the planner away from the index of unfinished tasks.
-        tasks.sort_by(|a, b| a.id.cmp(&b.id));
-        Ok(tasks)
+    /// Leaves out those that have ended.
+    pub async fn progress_of_any_tenant(
+        &self,
+        tasks: &[ResponseId],
+    ) -> Result<HashMap<ResponseId, Progress>> {
+        let sql =
+            "SELECT id, fact_count, cancel_requested FROM tasks WHERE id IN ({list}) AND finished_at IS NULL";
+        let ids: Vec<&str> = tasks.iter().map(ResponseId::as_str).collect();
+        let progress = |row: &AnyRow| {
+            let (fact_count, cancel_requested) =
+                (row.count("fact_count")?, row.count("cancel_requested")? > 0);
+            Ok((row.id("id")?, Progress { fact_count, cancel_requested }))
+        };
+        Bulk::new(sql, []).over(&mut *self.pool.acquire().await?, &ids).await?.iter().map(progress).collect()
     }
 
-    /// Records who is about to be given the task. False if it has ended or was given to someone else.
-    pub async fn hand_over_task(&self, task: &Task, holder: &Holder) -> Result<bool> {
-        let mut write = self.write().await?;
-        sqlx::query("UPDATE sessions SET runner_id = $3 WHERE tenant_id = $1 AND id = $2")
-            .bind(task.tenant.as_str())
-            .bind(task.session_id.as_str())
-            .bind(holder.runner.as_str())
-            .execute(&mut *write)
-            .await?;
-        let taken = sqlx::query(
-            "UPDATE tasks SET runner_id = $3, runner_incarnation = $4, started_at = $5
-             WHERE tenant_id = $1 AND id = $2 AND finished_at IS NULL
-               AND (runner_incarnation IS NULL OR runner_incarnation = $4)",
-        )
-        .bind(task.tenant.as_str())
-        .bind(task.id.as_str())
-        .bind(holder.runner.as_str())
-        .bind(&holder.incarnation)
-        .bind(now_ms())
-        .execute(&mut *write)
-        .await?;
-        if taken.rows_affected() == 0 {
-            return Ok(false);
-        }
-        write.commit().await?;
-        Ok(true)
-    }
-
-    pub async fn request_cancel(&self, actor: &Actor, id: &ResponseId) -> Result<()> {
+    /// Returns the task, unless it had ended or been cancelled already.
+    pub async fn request_cancel(&self, actor: &Actor, id: &ResponseId) -> Result<Option<Task>> {
         let mut write = self.write().await?;
         let requested = sqlx::query(
             "UPDATE tasks SET cancel_requested = 1
-             WHERE tenant_id = $1 AND id = $2 AND finished_at IS NULL AND cancel_requested = 0",
-        )
-        .bind(actor.tenant.as_str())
-        .bind(id.as_str())
-        .execute(&mut *write)
-        .await?;
-        if requested.rows_affected() > 0 {
-            audit::record(&mut write, actor, "response.cancel", id.as_str()).await?;
-        }
-        write.commit().await
+             WHERE tenant_id = $1 AND id = $2 AND finished_at IS NULL AND cancel_requested = 0 RETURNING *",
+        );
+        let requested =
+            requested.bind(actor.tenant.as_str()).bind(id.as_str()).fetch_all(&mut *write).await?;
+        let Some(task) = all(requested, read)?.pop() else { return Ok(None) };
+        audit::record(&mut write, actor, "response.cancel", id.as_str()).await?;
+        write.commit().await.map(|()| Some(task))
     }
 
     /// Hides a response, and erases its content unless the task still needs it. False if there is none.

@@ -16,8 +16,10 @@ use tracing::Instrument;
 use super::input::Input;
 use super::model::{check_priced, check_prompt, choose_model};
 use super::request::{CreateResponse, RequestMetadata};
+use super::resume::{self, Resume};
 use crate::Gateway;
 use crate::access::Caller;
+use crate::cluster::Signal;
 use crate::connections::Reach;
 use crate::error::{Error, Resource, Result};
 use crate::store::acceptance::{Acceptance, Idempotency, NewSession, NewTask};
@@ -77,7 +79,8 @@ impl Gateway {
         idempotency: Option<&Idempotency>,
     ) -> Result<Task> {
         let tenant = &caller.tenant;
-        let input = Input::parse(request.input.take())?;
+        let resume = Resume::parse(&request)?;
+        let input = if resume.is_none() { Input::parse(request.input.take())? } else { Input::default() };
         let metadata = request.metadata.take().unwrap_or_default();
         let previous = match &request.previous_response_id {
             Some(id) => Some(
@@ -86,6 +89,11 @@ impl Gateway {
             None => None,
         };
         let session = self.continued_session(tenant, previous.as_ref(), &metadata).await?;
+        let resumption = match resume.zip(previous.as_ref()) {
+            Some((resume, interrupted)) => Some(self.resumption(resume, interrupted, &mut request).await?),
+            None => None,
+        };
+        let input = resumption.as_ref().map_or(Ok(input), |resumption| resumption.input())?;
         let reach = self.connections.reach(tenant).await?;
         let harness =
             self.choose_harness(&reach, session.as_ref(), &metadata, request.model.as_deref()).await?;
@@ -110,10 +118,16 @@ impl Gateway {
         if budgeted || work.max_cost_usd.is_some() {
             check_priced(&offer, &model)?;
         }
-        let response = accepted_response(request, previous, model, told)?;
+        let response = accepted_response(request, previous.as_ref(), model, told)?;
 
         let mut hold = self.blobs.hold(tenant);
         work.attachments = self.attachments(tenant, input.files(), &mut hold).await?;
+
+        let resumes = previous.as_ref().filter(|_| resumption.is_some());
+        let items = match resumption {
+            Some(resumption) => resumption.apply(&mut work, &response.id),
+            None => input.items(&response.id),
+        };
 
         let ticket = self.dispatcher.reserve(
             &reach.tenant,
@@ -132,13 +146,22 @@ impl Gateway {
             response: &response,
             created: &Batch::new(0, 1, &Fold::new(response.clone()).take_events())?,
             work: &work,
-            input: &input.items(&response.id),
+            input: &items,
+            resumes,
+            link: ticket.link(),
         };
-        match self.store.accept_task(tenant, task).await? {
+        let acceptance = match self.store.accept_task(tenant, task).await {
+            Ok(acceptance) => acceptance,
+            Err(error) => {
+                ticket.start(None);
+                return Err(error.into());
+            }
+        };
+        match acceptance {
             Acceptance::Accepted(task) => {
                 tracing::info!(task = %task.id, harness = %harness.id, model = response.model, "task accepted");
-                ticket.start((*task).clone());
-                self.arrivals.publish(&harness.id, ());
+                ticket.start(Some(&task));
+                self.cluster.announce(Signal::Arrival(harness.id));
                 Ok(*task)
             }
             Acceptance::Conflict => {
@@ -147,6 +170,7 @@ impl Gateway {
             Acceptance::FileGone => {
                 Err(Error::new(ErrorCode::FileNotFound, "A file of this task has just been deleted."))
             }
+            Acceptance::NothingToResume => Err(resume::not_pending()),
             Acceptance::SessionGone => Err(session_id.not_found()),
         }
     }
@@ -243,17 +267,19 @@ impl Gateway {
             },
             attachments: Vec::new(),
             prompt,
+            resumed_request: None,
             max_step: request.max_step.map(NonZeroU32::get).or(settings.max_step),
             max_output_tokens: request.max_output_tokens.map(NonZeroU64::get),
             max_cost_usd: request.max_cost_usd.or(settings.max_cost_usd),
             timeout_seconds: timeout_seconds.into(),
+            traceparent: terret_telemetry::traceparent(),
         })
     }
 }
 
 fn accepted_response(
     request: CreateResponse,
-    previous: Option<Task>,
+    previous: Option<&Task>,
     model: String,
     metadata: Metadata,
 ) -> Result<Response> {
@@ -269,7 +295,7 @@ fn accepted_response(
             .param("metadata"));
     }
     Ok(Response {
-        previous_response_id: previous.map(|task| task.id),
+        previous_response_id: previous.map(|task| task.id.clone()),
         store,
         background,
         instructions: request.instructions,

@@ -34,7 +34,9 @@ impl Gateway {
         harness: Harness,
     ) -> Result<impl Stream<Item = Result<String>> + Send + use<>> {
         let unfinished = self.store.unfinished_tasks_of_harness(&tenant, &harness.id).await?;
-        let (arrivals, position) = (self.arrivals.subscribe(&harness.id), harness.task_count);
+        let (arrivals, position) = (self.cluster.arrivals.subscribe(&harness.id), harness.task_count);
+        // It has no end of its own, so it would keep a gateway from draining.
+        let draining = self.draining.clone().cancelled_owned();
         let mut feed = Feed {
             gateway: self,
             tenant,
@@ -48,7 +50,8 @@ impl Gateway {
             .into_iter()
             .filter(|task| task.harness_position <= position)
             .for_each(|task| feed.follow(task));
-        Ok(stream::try_unfold(feed, async |mut feed| Ok(Some((feed.next().await?, feed)))))
+        Ok(stream::try_unfold(feed, async |mut feed| Ok(Some((feed.next().await?, feed))))
+            .take_until(draining))
     }
 }
 

@@ -7,6 +7,7 @@ pub mod input;
 mod model;
 mod reading;
 pub mod request;
+mod resume;
 pub mod trace;
 
 use std::time::Duration;
@@ -41,10 +42,8 @@ impl Gateway {
         }
         let deadline = tokio::time::Instant::now() + CANCEL_PATIENCE;
         // Apart from the request, so that a client that hangs up cannot leave it stored but not acted on.
-        let (store, dispatcher, actor, id) =
-            (self.store.clone(), self.dispatcher.clone(), actor.clone(), task.id.clone());
-        tokio::spawn(async move { store.request_cancel(&actor, &id).await.map(|()| dispatcher.cancel(&id)) })
-            .await??;
+        let (dispatcher, actor, id) = (self.dispatcher.clone(), actor.clone(), task.id.clone());
+        tokio::spawn(async move { dispatcher.cancel(&actor, &id).await }).await??;
         tokio::time::timeout_at(deadline, self.until_finished(task)).await.unwrap_or(Ok(()))
     }
 

@@ -2,17 +2,21 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures_util::{Stream, stream};
 use terret_protocol::id::ResponseId;
 
 use crate::Gateway;
-use crate::dispatch::Commit;
+use crate::cluster::Commit;
 use crate::error::{Resource, Result};
-use crate::store::Store;
 use crate::store::log::Batch;
 use crate::store::tasks::Task;
+use crate::store::{self, Store};
 use crate::wakeups::Subscription;
+
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(30);
+const OUTAGE_RETRY: Duration = Duration::from_millis(250);
 
 /// Follows one task's events from a given sequence number to its end.
 pub struct Follower {
@@ -42,7 +46,7 @@ impl Gateway {
     pub(crate) fn follow(&self, task: Task, first_sequence: u64) -> Follower {
         Follower {
             store: self.store.clone(),
-            commits: self.dispatcher.commits.subscribe(&task.id),
+            commits: self.cluster.commits.subscribe(&task.id),
             task,
             next_sequence: first_sequence,
             fact_count: None,
@@ -54,9 +58,9 @@ impl Gateway {
     }
 
     pub(crate) async fn until_finished(&self, task: &Task) -> Result<()> {
-        let mut commits = self.dispatcher.commits.subscribe(&task.id);
-        if !has_finished(&self.store, task).await? {
-            while !commits.next().await.finished {}
+        let mut ending = self.cluster.endings.subscribe(&task.id);
+        if !patiently(|| has_finished(&self.store, task)).await? {
+            ending.next().await;
         }
         Ok(())
     }
@@ -64,14 +68,14 @@ impl Gateway {
     /// The final response as JSON, once there is one.
     pub(crate) async fn final_response(&self, task: &Task) -> Result<String> {
         self.until_finished(task).await?;
-        self.store.response_json(task).await?.ok_or_else(|| task.id.not_found())
+        patiently(|| self.store.response_json(task)).await?.ok_or_else(|| task.id.not_found())
     }
 
     /// The response as JSON, with the output so far if the task is still running.
     pub(crate) async fn current_response(&self, task: &Task) -> Result<String> {
         let json = match task.finished_at_ms {
             Some(_) => self.store.response_json(task).await?,
-            None if let Some(snapshot) = self.dispatcher.snapshot(&task.id).await => Some(snapshot),
+            None if let Some(snapshot) = self.dispatcher.snapshot(task).await => Some(snapshot),
             None => self
                 .store
                 .replay(task)
@@ -83,8 +87,19 @@ impl Gateway {
     }
 }
 
+/// A client that is waiting for a task anyway is better served by a delay than by an error.
+async fn patiently<T, F: Future<Output = store::Result<T>>>(read: impl Fn() -> F) -> Result<T> {
+    let deadline = Instant::now() + OUTAGE_PATIENCE;
+    loop {
+        match read().await {
+            Err(_) if Instant::now() < deadline => tokio::time::sleep(OUTAGE_RETRY).await,
+            result => return Ok(result?),
+        }
+    }
+}
+
 /// A task that no longer exists has finished too.
-async fn has_finished(store: &Store, task: &Task) -> Result<bool> {
+async fn has_finished(store: &Store, task: &Task) -> store::Result<bool> {
     Ok(task.finished_at_ms.is_some()
         || store.task(&task.tenant, &task.id).await?.is_none_or(|task| task.finished_at_ms.is_some()))
 }
@@ -129,8 +144,9 @@ impl Follower {
 
     async fn read_log(&mut self) -> Result<()> {
         // In this order: if it had finished before the read, an empty read is really the end.
-        let finished = has_finished(&self.store, &self.task).await?;
-        let batches = self.store.batches(&self.task, self.fact_count, self.next_sequence).await?;
+        let finished = patiently(|| has_finished(&self.store, &self.task)).await?;
+        let batches =
+            patiently(|| self.store.batches(&self.task, self.fact_count, self.next_sequence)).await?;
         // A stream that just stopped would pass for one that had sent everything.
         if finished && batches.is_empty() && !self.may_vanish && !self.store.has_contents(&self.task).await? {
             return Err(self.task.id.not_found());

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 use terret_protocol::fact::Fact;
-use terret_protocol::id::ResponseId;
+use terret_protocol::id::{ResponseId, RunnerId};
 use terret_protocol::now_ms;
 use terret_protocol::provider::ModelCall;
 use utoipa::ToSchema;
 
 use crate::Gateway;
 use crate::error::Result;
+use crate::store::attempts::{AttemptState, EarlierAttempt};
 use crate::store::tasks::Task;
 
 /// Times are Unix milliseconds.
@@ -26,8 +27,24 @@ pub struct Trace {
     active_ms: u64,
     /// Time in the queue, so far.
     waiting_ms: u64,
+    /// A cancel has been accepted, so the task can only end `cancelled`.
+    cancel_requested: bool,
+    /// Each time that it was given to a runner. At most one of them ran the agent.
+    attempts: Vec<Attempt>,
     model_calls: Vec<ModelCall>,
     tool_calls: Vec<ToolTiming>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Attempt {
+    /// From 1. It is the fencing token: only the latest attempt can write.
+    number: u32,
+    runner_id: RunnerId,
+    state: AttemptState,
+    started_at_ms: i64,
+    ended_at_ms: Option<i64>,
+    /// While it runs: when it is given up, unless its runner is heard from before.
+    lease_expires_at_ms: Option<i64>,
 }
 
 /// A tool call, timed by when the gateway heard of it and of its result.
@@ -42,6 +59,41 @@ struct ToolTiming {
 }
 
 impl Gateway {
+    async fn attempts(&self, task: &Task) -> Result<Vec<Attempt>> {
+        let earlier = |(attempt, number)| {
+            let EarlierAttempt { runner_id, started_at_ms, ended_at_ms, state } = attempt;
+            Attempt {
+                number,
+                runner_id,
+                state,
+                started_at_ms,
+                ended_at_ms: Some(ended_at_ms),
+                lease_expires_at_ms: None,
+            }
+        };
+        let mut attempts: Vec<Attempt> =
+            task.earlier_attempts.iter().cloned().zip(1..).map(earlier).collect();
+        if let Some((runner_id, started_at_ms)) = task.runner.clone().zip(task.attempt_started_at_ms()) {
+            let (state, lease_expires_at_ms) = match task.finished_at_ms {
+                Some(_) => (AttemptState::Ended, None),
+                None => (
+                    AttemptState::Running,
+                    self.store.runner(&runner_id).await?.map(|runner| runner.lease_expires_at_ms),
+                ),
+            };
+            let (number, ended_at_ms) = (task.attempt(), task.finished_at_ms);
+            attempts.push(Attempt {
+                number,
+                runner_id,
+                state,
+                started_at_ms,
+                ended_at_ms,
+                lease_expires_at_ms,
+            });
+        }
+        Ok(attempts)
+    }
+
     pub(crate) async fn trace(&self, task: Task) -> Result<Trace> {
         let (mut model_calls, mut tool_calls, mut places) =
             (Vec::new(), Vec::<ToolTiming>::new(), HashMap::new());
@@ -65,7 +117,10 @@ impl Gateway {
         };
         self.store.each_fact(&task, note).await?;
         let (active_ms, waiting_ms) = task.times_until(now_ms());
-        let Task { id, created_at_ms: accepted_at_ms, started_at_ms, finished_at_ms, .. } = task;
+        let attempts = self.attempts(&task).await?;
+        let Task {
+            id, cancel_requested, created_at_ms: accepted_at_ms, started_at_ms, finished_at_ms, ..
+        } = task;
         Ok(Trace {
             id,
             accepted_at_ms,
@@ -73,6 +128,8 @@ impl Gateway {
             finished_at_ms,
             active_ms,
             waiting_ms,
+            cancel_requested,
+            attempts,
             model_calls,
             tool_calls,
         })

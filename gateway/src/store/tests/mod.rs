@@ -36,6 +36,7 @@ macro_rules! on_both_databases {
 }
 
 // Below the macro, which a module sees only after its definition.
+mod attempts;
 mod files;
 mod money;
 mod sessions;
@@ -79,6 +80,8 @@ impl<'a> Fixture<'a> {
             created: &Batch::new(0, 1, &Fold::new(response.clone()).take_events()).unwrap(),
             work: &Work { prompt: "a\0b".into(), ..Work::default() },
             input: &[json!("a\0b")],
+            resumes: None,
+            link: None,
         };
         self.store.accept_task(&self.actor.tenant, task).await.unwrap()
     }

@@ -65,15 +65,12 @@ async fn only_an_idle_session_expires(store: &Store, _: &str) {
     let task = fixture.accept(None, None, true).await;
     let session = store.session(&task.tenant, &task.session_id).await.unwrap().unwrap();
     let idle = async |since| store.idle_sessions_of_any_tenant(since).await.unwrap().len();
-    let directories = [session.directory.clone(), "unknown".into()];
     assert_eq!((idle(i64::MAX).await, store.expire_session(&session, i64::MAX).await.unwrap()), (0, false));
     assert!(fixture.append(&task, 0, completed()).await);
     assert_eq!((idle(0).await, store.expire_session(&session, 0).await.unwrap()), (0, false));
-    assert_eq!(store.live_directories_of_any_tenant(&directories).await.unwrap(), directories[..1]);
 
     assert_eq!((idle(i64::MAX).await, store.expire_session(&session, i64::MAX).await.unwrap()), (1, true));
     assert_eq!(idle(i64::MAX).await, 0);
-    assert!(store.live_directories_of_any_tenant(&directories).await.unwrap().is_empty());
     assert!(store.task(&task.tenant, &task.id).await.unwrap().unwrap().visibility == Visibility::Expired);
     assert!(store.response(&task).await.unwrap().is_none());
     assert!(matches!(fixture.try_accept(Some(&session.id), None, true).await, Acceptance::SessionGone));

@@ -1,18 +1,15 @@
 use terret_protocol::fact::{Channel, End, Fact, Outcome};
-use terret_protocol::id::RunnerId;
 use terret_protocol::now_ms;
 use terret_protocol::response::Status;
 
 use super::{Fixture, completed};
 use crate::store::acceptance::Acceptance;
 use crate::store::keys::{NewKey, Scope};
-use crate::store::tasks::Holder;
 use crate::store::{Store, Window};
 
 on_both_databases!(
     a_session_and_an_idempotency_key_admit_one_task_each,
     the_log_has_one_history_and_one_end,
-    a_task_is_handed_to_one_runner,
     nothing_is_found_in_another_tenant,
     hidden_responses_are_erased_when_due,
     a_configured_key_replaces_the_one_before,
@@ -29,8 +26,8 @@ async fn a_session_and_an_idempotency_key_admit_one_task_each(store: &Store, _: 
     assert!(matches!(fixture.try_accept(Some(&first.session_id), None, true).await, Acceptance::Conflict));
     assert!(fixture.append(&first, 0, completed()).await);
     let second = fixture.accept(Some(&first.session_id), None, true).await;
-    let unfinished = store.unfinished_tasks_of_any_tenant().await.unwrap();
-    assert_eq!(unfinished.iter().map(|task| &task.id).collect::<Vec<_>>(), [&second.id]);
+    let unfinished = store.unheld_tasks_of_any_tenant().await.unwrap();
+    assert_eq!(unfinished.iter().map(|unheld| &unheld.task.id).collect::<Vec<_>>(), [&second.id]);
     Fixture::new(store, "b").await.accept(None, Some("key"), true).await;
 }
 
@@ -54,18 +51,6 @@ async fn the_log_has_one_history_and_one_end(store: &Store, url: &str) {
         batches.iter().map(|batch| (batch.first_sequence, batch.next_sequence)).collect::<Vec<_>>(),
         [(1, 4), (4, 4), (4, 8)]
     );
-}
-
-async fn a_task_is_handed_to_one_runner(store: &Store, _: &str) {
-    let task = Fixture::new(store, "a").await.accept(None, None, true).await;
-    let holder = |incarnation: &str| Holder {
-        runner: RunnerId::from_suffix(&"0".repeat(32)),
-        incarnation: incarnation.into(),
-    };
-    for (incarnation, expected) in [("first", true), ("first", true), ("restarted", false)] {
-        assert_eq!(store.hand_over_task(&task, &holder(incarnation)).await.unwrap(), expected);
-    }
-    assert_eq!(store.task(&task.tenant, &task.id).await.unwrap().unwrap().holder, Some(holder("first")));
 }
 
 async fn nothing_is_found_in_another_tenant(store: &Store, _: &str) {

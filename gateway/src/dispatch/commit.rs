@@ -1,0 +1,74 @@
+//! Turns facts into a commit, and tells those who wait for it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use terret_protocol::fact::{End, Fact, Outcome, WorkspaceState};
+use terret_protocol::id::{ResponseId, TenantId};
+use terret_protocol::now_ms;
+use terret_protocol::response::Response;
+
+use super::Dispatcher;
+use crate::cluster::Signal;
+use crate::store;
+use crate::store::log::{Batch, Replay};
+use crate::store::tasks::Task;
+
+impl Dispatcher {
+    /// Unless it returns a batch, `log` has run ahead of the store and must be read again.
+    pub(super) async fn commit(
+        &self,
+        task: &Task,
+        log: &mut Replay,
+        facts: &[Fact],
+    ) -> store::Result<Option<Arc<Batch>>> {
+        let Replay { fold, fact_count } = log;
+        facts.iter().for_each(|fact| fold.apply(fact.clone()));
+        *fact_count += facts.len() as u64;
+        let events = fold.take_events();
+        let batch = Batch::new(*fact_count, fold.next_sequence(), &events)?;
+        if !self.store.append(task, facts, &batch, fold.response()).await? {
+            return Ok(None);
+        }
+        for fact in facts {
+            if let Fact::ModelCall(call) = fact {
+                crate::monitoring::note_model_call(call);
+            }
+        }
+        if fold.is_finished() {
+            count_ending(task, fold.response());
+        } else if facts.iter().any(|fact| matches!(fact, Fact::ModelCall(_))) {
+            self.cluster.announce(Signal::Spending(task.tenant.clone()));
+        }
+        Ok(Some(Arc::new(batch)))
+    }
+
+    /// Ends a task that no runner has, unless it has changed since it was read.
+    pub(super) async fn end_unheld(&self, task: Task, outcome: Outcome) -> store::Result<()> {
+        let Some(mut log) = self.store.replay(&task).await?.filter(|log| !log.fold.is_finished()) else {
+            return Ok(());
+        };
+        if let Some(batch) = self.commit(&task, &mut log, &[Fact::Ended(End::now(outcome))]).await? {
+            self.board.lock().withdraw(&task.id);
+            self.cluster.tell_others(Signal::Queue);
+            self.announce_end(&task.tenant, &task.id, Some(batch));
+        }
+        Ok(())
+    }
+
+    pub(super) fn announce_end(&self, tenant: &TenantId, task: &ResponseId, batch: Option<Arc<Batch>>) {
+        self.cluster.announce(Signal::Spending(tenant.clone()));
+        self.cluster.committed(task, batch, true);
+    }
+}
+
+fn count_ending(task: &Task, response: &Response) {
+    let status = response.status.as_str();
+    tracing::info!(task = %task.id, status, "task ended");
+    let (active_ms, waiting_ms) = task.times_until(now_ms());
+    let interrupted = response.error.as_ref().and_then(WorkspaceState::after).is_some();
+    metrics::counter!("terret_tasks_total", "status" => status).increment(1);
+    metrics::counter!("terret_tasks_interrupted_total").increment(interrupted.into());
+    metrics::histogram!("terret_task_waiting_seconds").record(Duration::from_millis(waiting_ms));
+    metrics::histogram!("terret_task_active_seconds").record(Duration::from_millis(active_ms));
+}
