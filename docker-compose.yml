@@ -13,6 +13,7 @@ services:
     environment:
       - TERRET_API_KEY
       - TERRET_MASTER_KEY
+      - TERRET_OTHER_MASTER_KEYS
       - ANTHROPIC_API_KEY
       - OPENAI_API_KEY
       - GEMINI_API_KEY

@@ -159,9 +159,9 @@ mod tests {
 
     #[test]
     fn a_file_saved_on_windows_sets_what_flags_do_not() {
-        let settings = serve_with("\u{feff}Max-Task-Seconds = 5\r\nlease_seconds = 9\r\n").unwrap();
+        let settings = serve_with("\u{feff}Max-Task-Seconds = 5\r\nmax_queue_seconds = 9\r\n").unwrap();
         assert_eq!(
-            (settings.get_one("max_task_seconds"), settings.get_one("lease_seconds")),
+            (settings.get_one("max_task_seconds"), settings.get_one("max_queue_seconds")),
             (Some(&5u32), Some(&7u32))
         );
     }

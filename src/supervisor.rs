@@ -26,7 +26,8 @@ use crate::{cli, role};
 const READINESS_INTERVAL: Duration = Duration::from_millis(10);
 /// A role that dies sooner than this after its start waits out the rest before the next.
 const MIN_LIFE: Duration = Duration::from_secs(1);
-const STOP_PATIENCE: Duration = Duration::from_secs(15);
+/// Longer than a runner takes to save the tasks that it interrupts.
+const STOP_PATIENCE: Duration = Duration::from_secs(50);
 
 pub struct Supervisor {
     pub url: String,

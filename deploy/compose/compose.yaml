@@ -29,6 +29,7 @@ x-gateway: &gateway
     AWS_ACCESS_KEY_ID: terret
     AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?run make-secrets.sh}
     # Each is passed on if it is set in the shell or in .env.
+    TERRET_OTHER_MASTER_KEYS:
     TERRET_OTLP_ENDPOINT:
     ANTHROPIC_API_KEY:
     OPENAI_API_KEY:

@@ -14,6 +14,7 @@ use crate::Gateway;
 use crate::error::{Error, Resource, Result};
 use crate::store::sessions::Session;
 use crate::store::{Actor, Page, Window};
+use crate::tasks::note_of;
 
 const SHARE_PREFIX: &str = "share_";
 /// A page of turns ends early once it holds this much text.
@@ -25,6 +26,7 @@ pub struct Turn {
     id: ResponseId,
     status: Status,
     model: String,
+    /// For a resume, its note.
     user: String,
     assistant: String,
     tools: Vec<ToolUse>,
@@ -93,7 +95,11 @@ impl Gateway {
                 None => self.store.replay(task).await?.map(|log| log.fold.response().clone()),
             };
             if let Some((work, response)) = self.store.work(task).await?.zip(response) {
-                weight += turns.push_mut(Turn::new(work.prompt, response)).weight();
+                let user = match work.resumed_request {
+                    Some(_) => note_of(&self.store.input_items(task).await?.unwrap_or_default()),
+                    None => work.prompt,
+                };
+                weight += turns.push_mut(Turn::new(user, response)).weight();
             }
         }
         Ok(Page { items: turns, next_cursor: tasks.next_cursor })

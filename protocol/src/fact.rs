@@ -11,6 +11,8 @@ use crate::response::{Budget, Citation, Warning};
 #[serde(rename_all = "snake_case")]
 pub enum Fact {
     Started,
+    /// The session, which had nothing anywhere yet, has taken this directory in place of the one it was given.
+    Directory(String),
     /// What the driver needs to resume this conversation in a new process.
     Conversation(String),
     /// More text on a channel. The first delta opens an item.

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::checkpoint::Blob;
 use crate::fact::Fact;
-use crate::id::{RequestId, ResponseId, RunnerId};
+use crate::id::{RequestId, ResponseId, RunnerId, TenantId};
 use crate::mcp::McpConnection;
 use crate::money::Usd;
 use crate::provider::{Connection, ModelApi};
@@ -144,6 +144,7 @@ pub enum BaseState {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub task: ResponseId,
+    pub tenant: TenantId,
     /// The fencing token. Once the gateway has moved on to another attempt, this one can write nothing.
     pub attempt: u32,
     /// Set when an earlier process of this runner had the task: how many of its facts are recorded. The task
@@ -151,7 +152,7 @@ pub struct Assignment {
     pub recover_from: Option<u64>,
     /// Changes whenever the session moves. Files that a runner has from another residence are out of date.
     pub residence: String,
-    /// The session's directory. CLIs key their transcripts on its path, so it never changes.
+    /// The session's directory. CLIs key their transcripts on its path, so it never changes once it has been used.
     pub directory: String,
     /// What the session's last `Fact::Conversation` said.
     pub conversation: Option<String>,

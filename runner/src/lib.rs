@@ -34,10 +34,10 @@ pub use crate::gateway_api::GatewayApi;
 use crate::session::Sessions;
 pub use crate::settings::Settings;
 use crate::spool::Spool;
-use crate::workspace::BuiltInSkills;
+use crate::workspace::{AtWork, BuiltInSkills};
 
-/// How long a runner that is stopping waits for its tasks to end and the gateway to hear of it.
-const FAREWELL: Duration = Duration::from_secs(10);
+/// How long a runner that is stopping waits for its tasks to be saved and the gateway to hear of it.
+const FAREWELL: Duration = Duration::from_secs(45);
 
 pub struct Config {
     pub gateway: GatewayApi,
@@ -102,9 +102,11 @@ pub async fn run(
             .into_iter()
             .chain(settings.session_readable.clone())
             .collect(),
-        hidden: [data_dir].into_iter().chain(settings_file).collect(),
+        hidden: [data_dir.clone()].into_iter().chain(settings_file).collect(),
         limits: settings.sandbox_limits(),
     })?;
+    let _at_work = AtWork::begin(data_dir.join("runner-boot"), &sessions_dir)
+        .context("cannot write to the data directory")?;
     match sandbox.isolation() {
         isolation if isolation.own_user && isolation.landlock => tracing::info!("{isolation}"),
         isolation if isolation.own_user => tracing::warn!("{isolation}"),
@@ -132,6 +134,7 @@ pub async fn run(
 
     let link = tokio::spawn(link::keep_connected(runner.clone()));
     let sweeper = tokio::spawn(sweep::keep_sweeping(runner.clone()));
+    tokio::spawn(session::tend(runner.clone()));
     let drained = async {
         drain.await;
         runner.spool.leave();

@@ -13,6 +13,12 @@ pub struct Settings {
     /// CLI processes kept alive; past this, the one that has been idle longest is stopped
     #[arg(long, value_name = "N", default_value_t = 32)]
     pub max_live_sessions: usize,
+    /// CLI processes started ahead for the next new sessions; 0 starts none
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pub max_spare_processes: usize,
+    /// Memory that the host and the container should have left; below it, idle and spare CLIs are stopped
+    #[arg(long, value_name = "BYTES", default_value_t = 256 << 20)]
+    pub min_free_memory_bytes: u64,
     /// How long a CLI process stays alive after its last task
     #[arg(long, value_name = "SECONDS", default_value_t = 600)]
     pub idle_process_seconds: u32,

@@ -227,6 +227,11 @@ impl Reporter {
         _ = self.bytes.clone().wait_for(|&bytes| bytes <= self.spool.max_task_bytes).await;
     }
 
+    /// Resolves when a gateway has stored all that was reported, or never will.
+    pub async fn acknowledged(&self) {
+        _ = self.bytes.clone().wait_for(|&bytes| bytes == 0).await;
+    }
+
     /// Resolves when the gateway has ended the task, and takes nothing more of it.
     pub async fn forgotten(&self) {
         _ = self.stop.clone().wait_for(|_| false).await;

@@ -23,7 +23,8 @@ pub async fn keep_sweeping(runner: Arc<Runner>) {
 
 async fn sweep(runner: &Arc<Runner>, idle: Duration) -> anyhow::Result<()> {
     let lister = runner.clone();
-    let directories = tokio::task::spawn_blocking(move || lister.sandbox.directories()).await??;
+    let mut directories = tokio::task::spawn_blocking(move || lister.sandbox.directories()).await??;
+    directories.retain(|(name, _)| !runner.sessions.is_unannounced(name));
     for batch in directories.chunks(NAMES_PER_REQUEST) {
         let names: Vec<&String> = batch.iter().map(|(name, _)| name).collect();
         for orphan in runner.gateway.post::<Vec<String>>(ORPHANS, runner.id.as_str(), &names).await? {

@@ -8,9 +8,13 @@ use std::{
     ops::Range,
     os::fd::BorrowedFd,
     path::Path,
+    thread,
 };
 
-use rustix::fs::{Mode, Stat, fstat};
+use rustix::{
+    fs::{Mode, Stat, Uid, fstat},
+    thread::set_thread_res_uid,
+};
 
 use crate::{
     sys::{self, Ipc},
@@ -37,25 +41,42 @@ pub fn owners(uids: &Range<u32>, sessions_dir: &Path) -> io::Result<HashSet<u32>
     Ok(owners)
 }
 
-pub fn remove(uid: u32, sessions_dir: &Path) -> io::Result<()> {
-    walk_shared(
-        sessions_dir,
-        |parent, name, stat| {
-            if stat.st_uid == uid { tree::remove(parent, name) } else { Ok(()) }
-        },
-    )?;
+/// Returns the uids that may still own something.
+pub fn remove(uids: &HashSet<u32>, sessions_dir: &Path) -> io::Result<HashSet<u32>> {
+    let mut failed = HashSet::new();
+    let mut note = |uid: u32, removal: io::Result<()>| {
+        if let Err(error) = removal {
+            tracing::warn!(uid, %error, "could not clean up after a session user");
+            failed.insert(uid);
+        }
+    };
+    walk_shared(sessions_dir, |parent, name, stat| {
+        if uids.contains(&stat.st_uid) {
+            note(stat.st_uid, tree::remove(parent, name));
+        }
+        Ok(())
+    })?;
     for (kind, table, creator_column) in IPC_TABLES {
         // A kernel without System V IPC has no tables.
         for row in fs::read_to_string(table).unwrap_or_default().lines() {
             let column = |index| row.split_whitespace().nth(index)?.parse::<u32>().ok();
-            if column(creator_column) == Some(uid)
+            if let Some(uid) = column(creator_column).filter(|uid| uids.contains(uid))
                 && let Some(id) = column(IPC_ID_COLUMN)
             {
-                sys::remove_ipc(kind, id.cast_signed())?;
+                note(uid, remove_ipc_as(uid, kind, id.cast_signed()));
             }
         }
     }
-    Ok(())
+    Ok(failed)
+}
+
+/// Root may remove another's object only with `CAP_SYS_ADMIN`, which a container lacks.
+fn remove_ipc_as(creator: u32, kind: Ipc, id: i32) -> io::Result<()> {
+    let removal = thread::Builder::new().spawn(move || {
+        set_thread_res_uid(Uid::ROOT, Uid::from_raw(creator), Uid::ROOT)?;
+        sys::remove_ipc(kind, id)
+    });
+    removal?.join().map_err(|_| io::Error::other("the thread panicked"))?
 }
 
 /// Visits the part of the shared directories that is open to every user.

@@ -6,6 +6,7 @@
 mod cell;
 mod config;
 mod error;
+mod janitor;
 mod launcher;
 mod leftovers;
 mod policy;

@@ -18,7 +18,7 @@ use std::{
     },
     path::{Path, PathBuf},
     sync::{
-        Mutex, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU32, Ordering},
     },
     time::{SystemTime, UNIX_EPOCH},
@@ -31,7 +31,7 @@ use rustix::{
     thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid},
 };
 
-use crate::{Error, error::Context, leftovers, procfs, session_dir::SessionDir, sys, tree};
+use crate::{Error, error::Context, janitor::Janitor, leftovers, procfs, session_dir::SessionDir, sys, tree};
 
 /// Irreversibly takes `uid` as user and group, with no other groups.
 ///
@@ -49,10 +49,32 @@ pub fn become_user(uid: u32) -> io::Result<()> {
 
 pub struct Users {
     pub range: Range<u32>,
-    lock_dir: PathBuf,
     turn: AtomicU32,
+    register: Arc<Register>,
+    janitor: Arc<Janitor>,
+}
+
+/// The lock files, and what is known of the uids besides.
+struct Register {
+    range: Range<u32>,
+    lock_dir: PathBuf,
+    sessions_dir: PathBuf,
     /// Owners of temporary files at start-up. A reboot loses the lock files but may keep those.
-    littered: Mutex<HashSet<u32>>,
+    littered: Mutex<Option<HashSet<u32>>>,
+    /// Held while the janitor has uids locked.
+    tidying: Mutex<()>,
+}
+
+/// A uid that nobody is using, locked.
+struct Idle {
+    uid: u32,
+    lock: File,
+    /// Its last session's directory, until all that it left is cleaned up.
+    last_root: Option<PathBuf>,
+}
+
+fn hold<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Users {
@@ -60,72 +82,121 @@ impl Users {
         if range.is_empty() || range.contains(&0) {
             return Err(Error::Config("the range of session uids must not be empty or include 0"));
         }
-        let littered =
-            leftovers::owners(&range, sessions_dir).at("search", Path::new("the temporary directories"))?;
+        let (littered, tidying) = Default::default();
+        let register =
+            Register { range: range.clone(), lock_dir, sessions_dir: sessions_dir.into(), littered, tidying };
+        let register = Arc::new(register);
+        let tidied = Arc::clone(&register);
+        let janitor = Janitor::start(move |uids| {
+            if let Err(error) = tidied.tidy(uids) {
+                tracing::warn!(%error, "could not clean up after session users");
+            }
+        });
+        let janitor = Arc::new(janitor.at("start cleaning up beside", sessions_dir)?);
         // An arbitrary start keeps restarts and neighbours from favouring the same uids.
         let start = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().subsec_nanos();
-        Ok(Self { range, lock_dir, turn: AtomicU32::new(start), littered: Mutex::new(littered) })
+        Ok(Self { range, turn: AtomicU32::new(start), register, janitor })
     }
 
     pub fn claim(&self, root: &Path) -> Result<Lease, Error> {
+        if let Some(lease) = self.claim_first_idle(root)? {
+            return Ok(lease);
+        }
+        let _janitor_holds_none = hold(&self.register.tidying);
+        self.claim_first_idle(root)?.ok_or_else(|| Error::UidsExhausted(self.range.clone()))
+    }
+
+    fn claim_first_idle(&self, root: &Path) -> Result<Option<Lease>, Error> {
         let Range { start, end } = self.range;
         let first = start + self.turn.fetch_add(1, Ordering::Relaxed) % (end - start);
         for uid in (first..end).chain(start..first) {
-            let path = self.lock_dir.join(uid.to_string());
-            if let Some(lease) = self.try_claim(uid, &path, root).at("claim", &path)? {
+            if let Some(lease) = self.try_claim(uid, root).at("claim a uid in", &self.register.lock_dir)? {
                 self.turn.store(uid - start + 1, Ordering::Relaxed);
-                return Ok(lease);
+                return Ok(Some(lease));
             }
         }
-        Err(Error::UidsExhausted(self.range.clone()))
+        Ok(None)
     }
 
-    fn try_claim(&self, uid: u32, path: &Path, root: &Path) -> io::Result<Option<Lease>> {
+    fn try_claim(&self, uid: u32, root: &Path) -> io::Result<Option<Lease>> {
+        let register = &self.register;
+        let Some(idle) = register.lock(uid)?.filter(|_| !sys::is_account(uid)) else { return Ok(None) };
+        if idle.last_root.is_some() || register.littered(|uids| uids.contains(&uid))? {
+            let cleaned = register.clean_up(std::slice::from_ref(&idle));
+            if !cleaned.is_ok_and(|count| count == 1) {
+                tracing::warn!(uid, "skipping a uid whose last session could not be cleaned up");
+                return Ok(None);
+            }
+        }
+        idle.lock.write_all_at(root.as_os_str().as_bytes(), 0)?;
+        Ok(Some(Lease { uid, lock: idle.lock, root: root.to_owned(), janitor: Arc::clone(&self.janitor) }))
+    }
+}
+
+impl Register {
+    fn lock(&self, uid: u32) -> io::Result<Option<Idle>> {
+        let path = self.lock_dir.join(uid.to_string());
         let mut lock =
             File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(None),
             other => other?,
         }
-        if has_processes(uid) || sys::is_account(uid) {
-            return Ok(None);
-        }
         let mut record = Vec::new();
         lock.read_to_end(&mut record)?;
-        let littered = || self.littered.lock().unwrap_or_else(PoisonError::into_inner);
-        if !record.is_empty() || littered().contains(&uid) {
-            let last_root = if record.is_empty() { root } else { Path::new(OsStr::from_bytes(&record)) };
-            if let Err(error) = clean_up(uid, last_root) {
-                tracing::warn!(uid, %error, "skipping a uid whose last session could not be cleaned up");
-                return Ok(None);
-            }
-            littered().remove(&uid);
-            lock.set_len(0)?;
+        let last_root = (!record.is_empty()).then(|| OsStr::from_bytes(&record).into());
+        Ok((!has_processes(uid)).then_some(Idle { uid, lock, last_root }))
+    }
+
+    fn littered<T>(&self, look: impl FnOnce(&mut HashSet<u32>) -> T) -> io::Result<T> {
+        match &mut *hold(&self.littered) {
+            Some(uids) => Ok(look(uids)),
+            unsearched => Ok(look(unsearched.insert(leftovers::owners(&self.range, &self.sessions_dir)?))),
         }
-        lock.write_all_at(root.as_os_str().as_bytes(), 0)?;
-        Ok(Some(Lease { uid, lock, root: root.to_owned() }))
+    }
+
+    fn tidy(&self, uids: &[u32]) -> io::Result<()> {
+        // Early, so that the first claim does not have to wait for the search.
+        self.littered(|_| ())?;
+        let _tidying = hold(&self.tidying);
+        let mut dirty = Vec::new();
+        for &uid in uids {
+            dirty.extend(self.lock(uid)?.filter(|idle| idle.last_root.is_some()));
+        }
+        if !dirty.is_empty() {
+            self.clean_up(&dirty)?;
+        }
+        // Closing is not enough: a child that is about to exec has a copy of each descriptor.
+        dirty.iter().try_for_each(|idle| idle.lock.unlock())
+    }
+
+    /// Returns how many of them are now clean.
+    fn clean_up(&self, users: &[Idle]) -> io::Result<usize> {
+        let is_sealed =
+            |idle: &&Idle| idle.last_root.as_ref().is_none_or(|root| seal(idle.uid, root).is_ok());
+        let mut users: Vec<&Idle> = users.iter().filter(is_sealed).collect();
+        let failed = leftovers::remove(&users.iter().map(|idle| idle.uid).collect(), &self.sessions_dir)?;
+        users.retain(|idle| !failed.contains(&idle.uid));
+        for idle in &users {
+            self.littered(|uids| uids.remove(&idle.uid))?;
+            idle.lock.set_len(0)?;
+        }
+        Ok(users.len())
     }
 }
 
-/// The right to use a uid. Dropping it blocks while the user's leftovers are removed.
+/// The right to use a uid. Dropping it ends the user's processes, and leaves its files to the janitor.
 pub struct Lease {
     pub uid: u32,
     lock: File,
     root: PathBuf,
+    janitor: Arc<Janitor>,
 }
 
 impl Lease {
     /// Ends what a launcher that was itself killed left running.
     pub fn end_processes(&self) -> io::Result<()> {
         if has_processes(self.uid) { procfs::kill_user(self.uid) } else { Ok(()) }
-    }
-
-    fn release(&self) -> io::Result<()> {
-        self.end_processes()?;
-        // A process that is still there could litter again, so the next claim must repeat the clean-up.
-        let settled = !has_processes(self.uid);
-        clean_up(self.uid, &self.root)?;
-        if settled { self.lock.set_len(0) } else { Ok(()) }
     }
 }
 
@@ -137,9 +208,11 @@ impl AsFd for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Err(error) = self.release().and(self.lock.unlock()) {
+        let released = self.end_processes().and_then(|()| seal(self.uid, &self.root));
+        if let Err(error) = released.and(self.lock.unlock()) {
             tracing::warn!(uid = self.uid, %error, "could not clean up after a session user");
         }
+        self.janitor.take(self.uid);
     }
 }
 
@@ -148,11 +221,11 @@ fn has_processes(uid: u32) -> bool {
     getpriority_user(Uid::from_raw(uid)) != Err(Errno::SRCH)
 }
 
-fn clean_up(uid: u32, root: &Path) -> io::Result<()> {
+fn seal(uid: u32, root: &Path) -> io::Result<()> {
     if let Some(dir) = tree::if_present(tree::open_dir(CWD, root))?
         && fstat(&dir)?.st_gid == uid
     {
         SessionDir::lock(dir)?.ok_or(io::ErrorKind::ResourceBusy)?.seal()?;
     }
-    leftovers::remove(uid, root.parent().unwrap_or(root))
+    Ok(())
 }

@@ -146,6 +146,9 @@ impl Builder {
         let (agents, origin) = (agents.display().to_string(), model.origin().to_string());
         let mut variables = vec![
             ("TERRET_DRAIN_SECONDS", "0".into()),
+            // Tests count processes and directories, and expect an idle CLI to stay.
+            ("TERRET_MAX_SPARE_PROCESSES", "0".into()),
+            ("TERRET_MIN_FREE_MEMORY_BYTES", "0".into()),
             ("TERRET_BASES_DIR", agents.clone()),
             ("TERRET_SESSION_READABLE", agents.clone()),
             ("TERRET_API_KEY", API_KEY.into()),

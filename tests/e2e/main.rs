@@ -27,6 +27,7 @@ mod restarts;
 mod route_walk;
 mod sdk;
 mod sessions;
+mod spares;
 mod storage;
 mod streams;
 mod suite;

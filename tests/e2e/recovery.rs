@@ -261,3 +261,20 @@ mod as_root {
         assert!(hold.is_dead() && background.is_dead());
     }
 }
+
+#[tokio::test]
+async fn after_a_power_cut_a_session_goes_on_from_its_checkpoint() {
+    let stack = Stack::start().await;
+    let first = stack.api.complete("[[sh:echo whole > report]]").await;
+    let (accepted, _hold, _background) = held_task(&stack.api, &first, "").await;
+    fs::write(directory(&stack).join("workspace/report"), "").unwrap();
+    fs::write(stack.data_dir.join("runner-boot"), "an earlier boot").unwrap();
+    stack.kill("runner").await;
+
+    assert_interrupted(&stack.api.outcome(&accepted).await, "checkpoint");
+    let resumed = stack.api.complete(resume(&accepted, "[[sh:cat *]]")).await;
+    assert_eq!(printed(&resumed), "whole\n");
+    let session = resumed["metadata"]["session_id"].as_str().unwrap();
+    let turns = stack.api.get(&format!("/v1/sessions/{session}/turns")).await.ok();
+    assert_eq!(turns["turns"][2]["user"], "[[sh:cat *]]", "{turns:#}");
+}

@@ -19,6 +19,7 @@ impl Dispatcher {
         let Some((session, work)) = session.zip(self.store.work(task).await?) else { return Ok(None) };
         let bare = Assignment {
             task: task.id.clone(),
+            tenant: task.tenant.clone(),
             attempt: task.attempt(),
             recover_from,
             residence: session.residence,

@@ -229,9 +229,13 @@ impl Ticket {
     /// Takes the task as it was stored, or None if the database did not say whether it was.
     pub fn start(mut self, task: Option<&Task>) {
         let dispatcher = &self.dispatcher;
-        match (self.place.take(), task.filter(|task| task.runner.is_some())) {
-            (Some(Place::Seat(seat)), Some(task)) => dispatcher.record(seat, Start::Claimed(task.clone())),
-            (Some(Place::Seat(seat)), None) => dispatcher.record(seat, Start::Waiting),
+        match (self.place.take(), task) {
+            (Some(Place::Seat(seat)), Some(task)) if task.runner.is_some() => {
+                dispatcher.record(seat, Start::Claimed(task.clone()))
+            }
+            (Some(Place::Seat(seat)), Some(_)) => dispatcher.record(seat, Start::Waiting),
+            // The commit may still be under way. The runner's next hello waits for it, and finds the task.
+            (Some(Place::Seat(seat)), None) => dispatcher.change(|board| board.disconnect(&seat.link)),
             _ => {
                 dispatcher.change(|board| board.confirm(&self.task));
                 dispatcher.cluster.tell_others(Signal::Queue);

@@ -11,7 +11,7 @@ use super::row::{Columns, all, to_json};
 use super::runners::LinkId;
 use super::tasks::{self, Task};
 use super::tenants::Quotas;
-use super::{Result, Store};
+use super::{Result, Store, sessions};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EarlierAttempt {
@@ -156,9 +156,7 @@ impl Store {
                 write
             }
         };
-        // Every writer takes the session's row before a task's.
-        let session = sqlx::query("UPDATE sessions SET status = status WHERE id = $1");
-        session.bind(task.session_id.as_str()).execute(&mut *write).await?;
+        sessions::lock(&mut write, &task.session_id).await?;
         let claim = claim(&mut write, &task, link).await?;
         write.commit().await.map(|()| claim)
     }

@@ -14,7 +14,7 @@ use super::engine::Durability;
 use super::files::{self, ArtifactChanges, ArtifactLimits};
 use super::row::{Columns, all, to_json};
 use super::tasks::Task;
-use super::{Result, Store};
+use super::{Result, Store, sessions};
 
 /// The digests that changed paths had before, for those that were files.
 pub type Earlier = HashMap<String, String>;
@@ -67,6 +67,8 @@ impl Store {
         let (session, number) = (task.session_id.as_str(), *number as i64);
         // Synced, because it frees blobs that the checkpoint before it needs.
         let mut owning = self.owning(&task.tenant, Durability::Synced).await?;
+        // First, because an update that waits for a row does not run its subquery again.
+        sessions::lock(&mut owning.write, &task.session_id).await?;
         let advanced = sqlx::query(
             "UPDATE sessions SET checkpoint = $2, checkpoint_task_id = $3
              WHERE id = $1 AND checkpoint = $2 - 1 AND EXISTS (SELECT 1 FROM tasks WHERE id = $3 AND attempt = $4 AND finished_at IS NULL)

@@ -136,7 +136,7 @@ impl Store {
     }
 
     pub async fn fill(&self) -> Result<Filling> {
-        self.write().await.map(Filling)
+        self.write_at_leisure().await.map(Filling)
     }
 
     pub async fn finish_restore(&self) -> Result<()> {

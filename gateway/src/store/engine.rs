@@ -19,8 +19,11 @@ pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 
 const SQLITE_READERS: u32 = 4;
 const POSTGRES_CONNECTIONS: u32 = 16;
+const RESERVED_CONNECTIONS: u32 = 4;
 /// How long a query waits for a connection before the database counts as out of reach.
 const POSTGRES_PATIENCE: Duration = Duration::from_secs(5);
+/// A gateway that freezes or is cut off in mid-transaction must not keep its locks from the others.
+const POSTGRES_BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'";
 const SQLITE_SYNCED: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL";
 const SQLITE_UNSYNCED: &str =
     "PRAGMA busy_timeout = 10000; PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL";
@@ -28,6 +31,8 @@ const SQLITE_UNSYNCED: &str =
 #[derive(Clone)]
 pub struct Store {
     pub(super) pool: AnyPool,
+    /// For leases, which must not wait for a connection behind requests.
+    pub(super) reserved: AnyPool,
     sqlite: Option<SqliteWriters>,
     /// Told when a commit has left objects to delete.
     pub trash_filled: Arc<Notify>,
@@ -76,17 +81,16 @@ impl Store {
             let unsynced = sqlite_pool(url, 1, SQLITE_UNSYNCED).await?;
             let pool = sqlite_pool(url, SQLITE_READERS, SQLITE_UNSYNCED).await?;
             Self {
+                reserved: pool.clone(),
                 pool,
                 trash_filled: Arc::default(),
                 sqlite: Some(SqliteWriters { turn: Arc::default(), synced, unsynced }),
             }
         } else {
+            let options = AnyPoolOptions::new().acquire_timeout(POSTGRES_PATIENCE);
             Self {
-                pool: AnyPoolOptions::new()
-                    .max_connections(POSTGRES_CONNECTIONS)
-                    .acquire_timeout(POSTGRES_PATIENCE)
-                    .connect(url)
-                    .await?,
+                pool: options.clone().max_connections(POSTGRES_CONNECTIONS).connect(url).await?,
+                reserved: options.max_connections(RESERVED_CONNECTIONS).connect_lazy(url)?,
                 sqlite: None,
                 trash_filled: Arc::default(),
             }
@@ -110,6 +114,19 @@ impl Store {
     }
 
     pub(super) async fn write_with(&self, durability: Durability) -> Result<Write> {
+        self.begin(&self.pool, POSTGRES_BEGIN, durability).await
+    }
+
+    pub(super) async fn write_lease(&self, durability: Durability) -> Result<Write> {
+        self.begin(&self.reserved, POSTGRES_BEGIN, durability).await
+    }
+
+    /// For a transaction that may wait on something other than the database.
+    pub(super) async fn write_at_leisure(&self) -> Result<Write> {
+        self.begin(&self.pool, "BEGIN", Durability::Synced).await
+    }
+
+    async fn begin(&self, postgres: &AnyPool, begin: &'static str, durability: Durability) -> Result<Write> {
         let write = |transaction, turn| Write {
             transaction,
             turn,
@@ -117,7 +134,7 @@ impl Store {
             fills_trash: false,
         };
         // PostgreSQL can crash while runners and clients live on, so it may lose nothing that they were told.
-        let Some(writers) = &self.sqlite else { return Ok(write(self.pool.begin().await?, None)) };
+        let Some(writers) = &self.sqlite else { return Ok(write(postgres.begin_with(begin).await?, None)) };
         let turn = writers.turn.clone().lock_owned().await;
         let pool = if durability == Durability::Synced { &writers.synced } else { &writers.unsynced };
         Ok(write(pool.begin_with("BEGIN IMMEDIATE").await?, Some(turn)))
@@ -148,6 +165,14 @@ impl Write {
     /// Ends a SELECT whose rows must keep their keys until the commit. SQLite has one writer anyway.
     pub(super) fn keeping_keys(&self) -> &'static str {
         if self.turn.is_some() { "" } else { " FOR KEY SHARE" }
+    }
+
+    /// Runs a statement whose only purpose is its lock.
+    pub(super) async fn lock_row(&mut self, sql: &'static str, id: &str) -> Result<()> {
+        if self.turn.is_none() {
+            sqlx::query(sql).bind(id).execute(&mut **self).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn commit(self) -> Result<()> {

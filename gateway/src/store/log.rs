@@ -95,8 +95,10 @@ impl Store {
             self.write_with(if finished { Durability::Synced } else { Durability::Unsynced }).await?;
         // Every writer takes the session's row before a task's, so that none can deadlock with another.
         for fact in facts {
-            if let Fact::Conversation(handle) = fact {
-                set_conversation(&mut write, task, handle).await?;
+            match fact {
+                Fact::Directory(name) => set_directory(&mut write, task, name).await?,
+                Fact::Conversation(handle) => set_conversation(&mut write, task, handle).await?,
+                _ => {}
             }
         }
         if finished {
@@ -200,6 +202,11 @@ impl Store {
             }
         }
     }
+}
+
+async fn set_directory(write: &mut AnyConnection, task: &Task, name: &str) -> Result<()> {
+    let update = sqlx::query("UPDATE sessions SET directory = $2 WHERE id = $1");
+    update.bind(task.session_id.as_str()).bind(name).execute(write).await.map(drop)
 }
 
 async fn set_conversation(write: &mut AnyConnection, task: &Task, handle: &str) -> Result<()> {

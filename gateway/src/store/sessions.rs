@@ -6,7 +6,7 @@ use terret_protocol::response::Status;
 
 use super::blobs::Owning;
 use super::bulk::Bulk;
-use super::engine::Durability;
+use super::engine::{Durability, Write};
 use super::row::{Columns, all};
 use super::{Actor, Page, Result, Store, Window, audit};
 
@@ -235,6 +235,11 @@ impl Store {
             row.try_get("directory")
         })
     }
+}
+
+/// Every writer takes a session's row before a task's, so that none can deadlock with another.
+pub(super) async fn lock(write: &mut Write, session: &SessionId) -> Result<()> {
+    write.lock_row("UPDATE sessions SET status = status WHERE id = $1", session.as_str()).await
 }
 
 async fn erase(owning: &mut Owning<'_>, session: &SessionId, visibility: &str) -> Result<()> {

@@ -74,8 +74,7 @@ impl Store {
     /// A transaction that no other such transaction of this tenant overlaps.
     pub(super) async fn write_for_tenant(&self, tenant: &TenantId, durability: Durability) -> Result<Write> {
         let mut write = self.write_with(durability).await?;
-        let lock = sqlx::query("UPDATE tenants SET created_at = created_at WHERE id = $1");
-        lock.bind(tenant.as_str()).execute(&mut *write).await?;
+        write.lock_row("UPDATE tenants SET created_at = created_at WHERE id = $1", tenant.as_str()).await?;
         Ok(write)
     }
 

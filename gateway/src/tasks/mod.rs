@@ -15,6 +15,7 @@ use std::time::Duration;
 use terret_protocol::id::{ResponseId, TenantId};
 use terret_protocol::internal::Exchange;
 
+pub use self::resume::note_of;
 use crate::Gateway;
 use crate::error::{Resource, Result};
 use crate::store::Actor;

@@ -5,7 +5,7 @@ use terret_protocol::error::ErrorCode;
 use terret_protocol::fact::WorkspaceState;
 use terret_protocol::id::ResponseId;
 use terret_protocol::link::{Attachment, Work};
-use terret_protocol::response::Response;
+use terret_protocol::response::{Response, WarningCode};
 use terret_protocol::text::with_history;
 
 use super::input::Input;
@@ -22,6 +22,8 @@ pub struct Resume {
 pub struct Resumption {
     note: Option<String>,
     workspace: WorkspaceState,
+    /// If not, what was kept lasts only as long as its runner.
+    is_saved: bool,
     request: String,
     attachments: Vec<Attachment>,
 }
@@ -60,14 +62,22 @@ impl Gateway {
         request: &mut CreateResponse,
     ) -> Result<Resumption> {
         let stored = self.store.response(interrupted).await?.zip(self.store.work(interrupted).await?);
-        let (Response { error, output, model, instructions, .. }, work) = stored.ok_or_else(not_pending)?;
+        let (Response { error, output, model, instructions, metadata, .. }, work) =
+            stored.ok_or_else(not_pending)?;
         let workspace = error.as_ref().and_then(WorkspaceState::after).ok_or_else(not_pending)?;
         request.model.get_or_insert(model);
         request.instructions = request.instructions.take().or(instructions);
+        let is_saved = metadata.warnings.iter().all(|warning| warning.code != WarningCode::FilesNotSaved);
         // Files that the agent has had, and may have edited, stay as they are.
-        let delivered = workspace == WorkspaceState::Kept && !output.is_empty();
+        let delivered = workspace == WorkspaceState::Kept && is_saved && !output.is_empty();
         let attachments = if delivered { Vec::new() } else { work.attachments };
-        Ok(Resumption { note, workspace, request: work.resumed_request.unwrap_or(work.prompt), attachments })
+        Ok(Resumption {
+            note,
+            workspace,
+            is_saved,
+            request: work.resumed_request.unwrap_or(work.prompt),
+            attachments,
+        })
     }
 }
 
@@ -75,7 +85,8 @@ impl Resumption {
     /// What the agent is told. It quotes the request, since a CLI that was killed may not have kept it.
     pub fn input(&self) -> Result<Input> {
         let files = match self.workspace {
-            WorkspaceState::Kept => "The workspace is as that turn left it.",
+            WorkspaceState::Kept if self.is_saved => "The workspace is as that turn left it.",
+            WorkspaceState::Kept => "The workspace is as that turn left it, or else as it was last saved.",
             WorkspaceState::Checkpoint => {
                 "The workspace has been put back as it was last saved, before that turn."
             }
@@ -94,4 +105,9 @@ impl Resumption {
         (work.resumed_request, work.attachments) = (Some(self.request), self.attachments);
         vec![json!({ "id": format!("msg_{}i0000", response.suffix()), "type": "resume", "note": self.note })]
     }
+}
+
+/// What the user wrote, from the items that `apply` gave.
+pub fn note_of(items: &[Value]) -> String {
+    items.iter().filter_map(|item| item["note"].as_str()).collect()
 }

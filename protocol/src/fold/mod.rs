@@ -80,7 +80,7 @@ impl Fold {
         }
         match fact {
             Fact::Started => self.start(),
-            Fact::Conversation(_) => {}
+            Fact::Directory(_) | Fact::Conversation(_) => {}
             Fact::Delta(channel, delta) => self.append(channel, delta),
             Fact::Done(channel, text) => self.finish(channel, text),
             Fact::Retracted => self.retract(),

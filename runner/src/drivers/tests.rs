@@ -163,7 +163,7 @@ proptest! {
             for message in &messages {
                 let mut steps = Steps::default();
                 driver.receive(message, &mut steps);
-                let forged = |step: &Step| matches!(step, Step::Report(Fact::ModelCall(_) | Fact::Ended(_) | Fact::Conversation(_)));
+                let forged = |step: &Step| matches!(step, Step::Report(Fact::ModelCall(_) | Fact::Ended(_) | Fact::Conversation(_) | Fact::Directory(_)));
                 prop_assert!(!steps.0.iter().any(forged));
                 if matches!(kind, DriverKind::Codex | DriverKind::Acp) && message["method"].is_string() && !message["id"].is_null() {
                     prop_assert!(matches!(steps.pop(), Some(Step::Send(reply)) if reply["id"] == message["id"]));

@@ -4,8 +4,10 @@
 mod allowance;
 mod ending;
 mod files;
+mod memory;
 mod opening;
 mod recovery;
+mod spares;
 mod startup;
 mod turn;
 mod witness;
@@ -24,6 +26,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+use self::spares::Wishes;
+use self::startup::Blueprint;
 use self::turn::Turn;
 use crate::Runner;
 use crate::agent::{Agent, Signal};
@@ -34,6 +38,7 @@ use crate::workspace::{Workspace, is_saved};
 pub struct Sessions {
     /// By directory.
     awake: Mutex<HashMap<String, Handle>>,
+    wishes: Wishes,
     tasks: TaskTracker,
     closing: CancellationToken,
 }
@@ -41,10 +46,18 @@ pub struct Sessions {
 struct Handle {
     orders: mpsc::UnboundedSender<Order>,
     idle_since: Option<Instant>,
+    /// Of the turn that is running.
+    turn_began: Option<Instant>,
+    /// Set while a task may adopt it.
+    spare: Option<Arc<Blueprint>>,
+    /// It began as a spare, and the gateway may not know its directory yet.
+    is_unannounced: bool,
 }
 
 enum Order {
     Run(Box<Assignment>, Reporter),
+    /// Become a spare.
+    Prepare(Arc<Blueprint>),
     Sleep,
     Evict,
     Discard,
@@ -57,6 +70,22 @@ struct Session {
     agent: Option<Agent>,
     /// The gateway may yet overrule its ending.
     last_task: Option<Reporter>,
+    /// What it was started from, until its first turn.
+    spare: Option<Arc<Blueprint>>,
+}
+
+/// Keeps spares ready and memory free, until the runner stops.
+pub async fn tend(runner: Arc<Runner>) {
+    let chores = async { tokio::join!(spares::keep_refilling(&runner), memory::keep_free(&runner)) };
+    runner.sessions.closing.run_until_cancelled(chores).await;
+}
+
+/// False if none of them is idle.
+fn stop_idlest<'a>(handles: impl Iterator<Item = &'a mut Handle>) -> bool {
+    let idle = handles.filter(|handle| handle.idle_since.is_some());
+    let Some(idlest) = idle.min_by_key(|handle| handle.idle_since) else { return false };
+    (idlest.idle_since, idlest.spare) = (None, None);
+    idlest.orders.send(Order::Sleep).is_ok()
 }
 
 impl Sessions {
@@ -73,14 +102,18 @@ impl Sessions {
         }
     }
 
+    pub fn is_unannounced(&self, directory: &str) -> bool {
+        self.awake.lock().get(directory).is_some_and(|handle| handle.is_unannounced)
+    }
+
     /// A directory is only ever touched by its session's task, so a removal cannot race with a turn.
-    fn order(
+    fn order<'a>(
         &self,
-        awake: &mut HashMap<String, Handle>,
+        awake: &'a mut HashMap<String, Handle>,
         runner: &Arc<Runner>,
         directory: String,
         order: Order,
-    ) {
+    ) -> &'a mut Handle {
         let handle = awake.entry(directory).or_insert_with_key(|directory| {
             let (orders, received) = mpsc::unbounded_channel();
             let session = Session {
@@ -89,30 +122,25 @@ impl Sessions {
                 workspace: None,
                 agent: None,
                 last_task: None,
+                spare: None,
             };
             self.tasks.spawn(session.live(received));
-            Handle { orders, idle_since: None }
+            Handle { orders, idle_since: None, turn_began: None, spare: None, is_unannounced: false }
         });
         handle.idle_since = None;
         _ = handle.orders.send(order);
+        handle
     }
 
     pub fn run(&self, runner: &Arc<Runner>, assignment: Assignment, reporter: Reporter) {
         let mut awake = self.awake.lock();
-        self.order(
-            &mut awake,
-            runner,
-            assignment.directory.clone(),
-            Order::Run(Box::new(assignment), reporter),
-        );
-        if awake.len() > runner.settings.max_live_sessions
-            && let Some(idlest) = awake
-                .values_mut()
-                .filter(|handle| handle.idle_since.is_some())
-                .min_by_key(|handle| handle.idle_since)
+        let directory =
+            spares::adopt(&mut awake, runner, &assignment).unwrap_or_else(|| assignment.directory.clone());
+        let handle = self.order(&mut awake, runner, directory, Order::Run(Box::new(assignment), reporter));
+        handle.turn_began = Some(Instant::now());
+        if awake.values().filter(|handle| handle.spare.is_none()).count() > runner.settings.max_live_sessions
         {
-            idlest.idle_since = None;
-            _ = idlest.orders.send(Order::Sleep);
+            stop_idlest(awake.values_mut().filter(|handle| handle.spare.is_none()));
         }
     }
 
@@ -126,19 +154,29 @@ impl Sessions {
 
 impl Session {
     async fn live(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
-        let runner = self.runner.clone();
+        let (runner, mut early_order) = (self.runner.clone(), None);
         loop {
-            match self.next_order(&mut orders).await {
+            let order = match early_order.take() {
+                Some(order) => order,
+                None => self.next_order(&mut orders).await,
+            };
+            match order {
+                Order::Prepare(blueprint) => {
+                    early_order = self.prepare(blueprint, &mut orders).await;
+                    if early_order.is_none() {
+                        self.fall_idle(&orders);
+                    }
+                    continue;
+                }
                 Order::Run(assignment, reporter) => {
                     let span = tracing::info_span!(parent: None, "task", id = %assignment.task);
                     let span = terret_telemetry::continue_trace(span, assignment.work.traceparent.as_deref());
                     Turn::new(&assignment, &reporter).run(&mut self).instrument(span).await;
                     self.last_task = Some(reporter);
-                    if let Some(handle) = runner.sessions.awake.lock().get_mut(&self.directory) {
-                        handle.idle_since = orders.is_empty().then(Instant::now);
-                    }
+                    self.fall_idle(&orders);
                     continue;
                 }
+                Order::Sleep if self.spare.is_some() => self.remove().await,
                 Order::Sleep => self.sleep().await,
                 Order::Evict if !is_saved(&self.root()) => {}
                 Order::Evict | Order::Discard => self.remove().await,
@@ -150,6 +188,17 @@ impl Session {
                 return;
             }
         }
+    }
+
+    fn fall_idle(&self, orders: &mpsc::UnboundedReceiver<Order>) {
+        let sessions = &self.runner.sessions;
+        if let Some(handle) = sessions.awake.lock().get_mut(&self.directory) {
+            handle.is_unannounced &= self.spare.is_some();
+            if orders.is_empty() {
+                (handle.idle_since, handle.turn_began) = (Some(Instant::now()), None);
+            }
+        }
+        sessions.wishes.changed.notify_one();
     }
 
     async fn next_order(&mut self, orders: &mut mpsc::UnboundedReceiver<Order>) -> Order {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use terret_protocol::fact::{Fact, Outcome};
+use terret_protocol::link::Assignment;
 use terret_protocol::response::{Warning, WarningCode};
 use terret_protocol::text::with_history;
 use terret_sandbox::Cell;
 
 use super::Session;
+use super::spares::starts_afresh;
 use super::startup::{Blueprint, Handshake};
 use super::turn::Turn;
 use crate::Runner;
@@ -24,32 +26,57 @@ pub struct Ready {
 impl Turn<'_> {
     /// An error is how the task ends.
     pub(super) async fn open(&self, session: &mut Session) -> Result<Ready, Outcome> {
+        let mut blueprint = session.spare.take();
+        let is_adopted = session.directory != self.assignment.directory;
+        if is_adopted {
+            self.reporter.report(Fact::Directory(session.directory.clone()));
+        }
         let cell = self.open_workspace(session).await?;
         let mut prompt = self.attach_files(&session.runner, &cell).await?;
         let agent = match session.agent.take_if(|agent| agent.serves(self.assignment)) {
             Some(agent) => agent,
             None => {
                 session.close_agent().await;
-                self.start_agent(&session.runner, &cell, &mut prompt).await?
+                let blueprint = blueprint.insert(self.fetch_blueprint(&session.runner).await?);
+                self.start_agent(&session.runner, blueprint, &cell, &mut prompt).await?
             }
         };
+        if let Some(blueprint) = blueprint.filter(|_| starts_afresh(self.assignment)) {
+            session.runner.sessions.wishes.add(blueprint, session.runner.settings.max_spare_processes);
+        }
+        // Nothing may happen in a directory that the gateway would not look in after a crash.
+        if is_adopted {
+            tokio::select! {
+                biased;
+                outcome = self.stopped() => {
+                    agent.close().await;
+                    return Err(outcome);
+                }
+                () = self.reporter.acknowledged() => {}
+            }
+        }
         if self.assignment.conversation.as_ref() != Some(&agent.conversation) {
             self.reporter.report(Fact::Conversation(agent.conversation.clone()));
         }
         Ok(Ready { cell, agent, prompt })
     }
 
+    async fn fetch_blueprint(&self, runner: &Arc<Runner>) -> Result<Arc<Blueprint>, Outcome> {
+        let Assignment { tenant, work, mcp, .. } = self.assignment;
+        let (tenant, setup, mcp) = (tenant.clone(), work.setup.clone(), mcp.clone());
+        let fetch = move |transfer: &Transfer| {
+            Ok(Arc::new(Blueprint { bundles: fetch_bundles(&setup, transfer)?, tenant, setup, mcp }))
+        };
+        self.transfer(runner, "fetch the skills", fetch).await
+    }
+
     async fn start_agent(
         &self,
         runner: &Arc<Runner>,
+        blueprint: &Arc<Blueprint>,
         cell: &Arc<Cell>,
         prompt: &mut Prompt,
     ) -> Result<Agent, Outcome> {
-        let (setup, mcp) = (self.assignment.work.setup.clone(), self.assignment.mcp.clone());
-        let fetch = move |transfer: &Transfer| {
-            Ok(Arc::new(Blueprint { bundles: fetch_bundles(&setup, transfer)?, setup, mcp }))
-        };
-        let blueprint = self.transfer(runner, "fetch the skills", fetch).await?;
         blueprint.install_skills(runner, cell).await?;
 
         let mut conversation = self.assignment.conversation.as_deref();

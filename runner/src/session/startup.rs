@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use terret_protocol::fact::Outcome;
+use terret_protocol::id::TenantId;
 use terret_protocol::link::Setup;
 use terret_protocol::mcp::McpConnection;
 use terret_sandbox::{Cell, Exit};
@@ -16,6 +17,7 @@ use crate::workspace::install_skills;
 
 /// All that a CLI is started from.
 pub struct Blueprint {
+    pub tenant: TenantId,
     pub setup: Setup,
     pub mcp: Vec<McpConnection>,
     /// The contents of the set-up's skills.
@@ -28,6 +30,10 @@ pub enum Handshake {
 }
 
 impl Blueprint {
+    pub fn is_for(&self, tenant: &TenantId, setup: &Setup, mcp: &[McpConnection]) -> bool {
+        self.tenant == *tenant && self.setup == *setup && self.mcp == mcp
+    }
+
     pub async fn install_skills(
         self: &Arc<Self>,
         runner: &Arc<Runner>,

@@ -16,7 +16,7 @@ use super::{Mark, if_present};
 const NOTE_FILE: &str = "turn";
 
 /// Nothing is synced, so a note and the files that it speaks of are sure to agree only until the machine restarts.
-static BOOT: LazyLock<Option<String>> =
+pub(super) static BOOT: LazyLock<Option<String>> =
     LazyLock::new(|| fs::read_to_string("/proc/sys/kernel/random/boot_id").ok());
 
 /// Written before the prompt is given.

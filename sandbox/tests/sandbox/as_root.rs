@@ -101,6 +101,7 @@ async fn release_leaves_nothing_of_the_user() {
         tables.iter().filter(|table| table.contains(" 2900040 ")).count()
     };
     assert_eq!((count_existing(&litter), ipc_objects()), (4, 3));
+    // With the last cell goes the sandbox, which waits for its janitor.
     drop(cell);
     assert_eq!((count_existing(&litter), ipc_objects()), (0, 0));
 }

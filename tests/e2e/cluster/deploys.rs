@@ -40,14 +40,14 @@ async fn a_rolling_restart_under_load_fails_no_task() {
     }
 }
 
-/// A stream and a runner's link are on it when it is told to stop.
+/// A task's stream and its runner's link are on it when it is told to stop.
 async fn restart_gateway(cluster: &mut Cluster, index: usize) {
-    let gateway = &mut cluster.gateways[index];
-    let link = &cluster.runners[index].link;
+    let (gateway, link) = (&cluster.gateways[index], &cluster.runners[index].link);
     link.redirect(gateway.port).await;
-    let mut job = Job::start(&gateway.api).await;
+    let mut job = Job::start_on(cluster, index, &gateway.api).await;
     link.aim_at(cluster.nginx.port);
 
+    let gateway = &mut cluster.gateways[index];
     gateway.process.signal(Signal::TERM);
     let refuses = async || tokio::net::TcpStream::connect(("127.0.0.1", gateway.port)).await.err();
     eventually("the gateway to close its port", refuses).await;
@@ -58,11 +58,7 @@ async fn restart_gateway(cluster: &mut Cluster, index: usize) {
 
 /// It is in the middle of a task when it is told to stop.
 async fn restart_runner(cluster: &mut Cluster, index: usize) {
-    cluster.set_draining(1 - index, true).await;
-    let mut job = Job::start(&cluster.api).await;
-    cluster.set_draining(1 - index, false).await;
-    assert_eq!(cluster.runner_of(&job.accepted).await, index);
-
+    let mut job = Job::start_on(cluster, index, &cluster.api).await;
     let process = &mut cluster.runners[index].process;
     process.signal(Signal::TERM);
     process.logged("stopping").await;

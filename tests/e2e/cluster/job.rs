@@ -21,6 +21,15 @@ impl Job {
         Self::after(api, &Value::Null).await
     }
 
+    /// On that one of two runners.
+    pub async fn start_on(cluster: &Cluster, runner: usize, api: &Api) -> Self {
+        cluster.set_draining(1 - runner, true).await;
+        let job = Self::start(api).await;
+        cluster.set_draining(1 - runner, false).await;
+        assert_eq!(cluster.runner_of(&job.accepted).await, runner);
+        job
+    }
+
     /// In a new session unless `previous` is a response.
     pub async fn after(api: &Api, previous: &Value) -> Self {
         let (beacon, ledger) = (Beacon::new().await, Ledger::default());

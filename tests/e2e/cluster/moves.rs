@@ -3,19 +3,17 @@
 use serde_json::Value;
 use terret_testkit::{Builder, Cluster, Ledger, Stack, text};
 
-use super::with_short_leases;
+use super::job::Job;
+use super::{patient, with_short_leases};
 use crate::support::{printed, warnings};
 
 #[tokio::test]
 #[ignore = "needs the cluster's servers"]
 async fn a_session_stays_on_its_runner_though_another_is_idle() {
-    let cluster = super::patient().cluster(2, 2).await;
+    let cluster = patient().cluster(2, 2).await;
     let mut response = cluster.api.complete("[[sh:echo $PPID]]").await;
     let (home, cli) = (cluster.runner_of(&response).await, printed(&response).to_owned());
-    cluster.set_draining(1 - home, true).await;
-    let neighbour = super::job::Job::start(&cluster.api).await;
-    assert_eq!(cluster.runner_of(&neighbour.accepted).await, home);
-    cluster.set_draining(1 - home, false).await;
+    let _neighbour = Job::start_on(&cluster, home, &cluster.api).await;
 
     for gateway in cluster.gateways.iter().cycle().take(6) {
         response = gateway.api.follow_up(&response, "[[sh:echo $PPID]]").await;

@@ -39,7 +39,7 @@ async fn a_restart_of_postgresql_loses_nothing() {
     let mut cluster = patient().set("max-running-tasks", 2).cluster(2, 1).await;
     let work = Work::begin(&cluster.api).await;
     work.interrupt(&mut cluster, async |cluster| cluster.postgres.stop().await).await;
-    cluster.postgres.process.logged("database system is shut down").await;
+    cluster.postgres.process.logged("received fast shutdown request").await;
 }
 
 #[tokio::test]

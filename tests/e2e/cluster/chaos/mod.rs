@@ -41,15 +41,16 @@ async fn every_history_holds_under_random_faults() {
     let endings = tally(histories.iter().map(History::status));
     let attempts = histories.iter().flat_map(|history| &history.attempts);
     let attempts = tally(attempts.map(|attempt| attempt["state"].as_str().unwrap()));
+    let hits: usize = strikes.iter().map(|(_, hit)| hit).sum();
     let breaks: usize = histories.iter().map(|history| history.breaks).sum();
     println!("{} tasks in {:.0?}: {endings:?}", histories.len(), start.elapsed());
     println!("faults: {:?}", tally(strikes.iter().map(|(fault, _)| fault)));
-    println!("tasks at work when one struck: {}", strikes.iter().map(|(_, hit)| hit).sum::<usize>());
+    println!("tasks at work when one struck: {hits}");
     println!("attempts: {attempts:?}\nstreams that broke and were resumed: {breaks}");
 
     assert_sound(&histories, &load.ledger.markers());
     assert!(histories.len() >= tasks && endings["completed"] * 4 >= histories.len() * 3, "too few completed");
-    assert!(strikes.iter().all(|&(_, hit)| hit > 0) && breaks > 0, "the faults missed");
+    assert!(hits > strikes.len() && breaks > 0, "the faults hit only the tasks that were held for them");
 
     leaks::assert_none(&cluster).await;
     cluster.gateways.iter_mut().for_each(|gateway| gateway.process.assert_running());
