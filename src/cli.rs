@@ -152,7 +152,7 @@ mod tests {
         let mut matches = with_file(command(), file.path())?.try_get_matches_from([
             "terret",
             "serve",
-            "--lease-seconds=7",
+            "--max-queue-seconds=7",
         ])?;
         Ok(matches.remove_subcommand().unwrap().1)
     }

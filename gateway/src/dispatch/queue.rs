@@ -63,7 +63,10 @@ impl<Tenant: Hash + Eq + Clone, Task: Ord + Clone> FairQueue<Tenant, Task> {
 
     /// Counts a task that runs without having waited here.
     pub fn adopt_running(&mut self, tenant: &Tenant) {
-        self.lane(tenant).running += 1;
+        self.turns += 1;
+        let turn = self.turns;
+        let lane = self.lane(tenant);
+        (lane.running, lane.last_turn) = (lane.running + 1, turn);
     }
 
     pub fn finish(&mut self, tenant: &Tenant) {
@@ -104,6 +107,17 @@ mod tests {
             queue.finish(&&task[..1]);
         }
         assert!(["ababa", "babaa"].contains(&tenants.as_str()), "{tenants}");
+    }
+
+    #[test]
+    fn a_task_that_never_waited_uses_its_tenants_turn() {
+        let mut queue = FairQueue::default();
+        queue.adopt_running(&"a");
+        queue.push(&"a", 1);
+        queue.push(&"b", 2);
+        queue.finish(&"a");
+        assert!(queue.lanes["a"].last_turn > queue.lanes["b"].last_turn);
+        assert_eq!(queue.start(|_, _| Some(())), Some((2, ())));
     }
 
     #[test]

@@ -33,6 +33,8 @@ impl S3 {
         server.args(flags.map(|flag| format!("-{flag}={}", reserve_port())));
         server.arg("-dir").arg(directory.path());
         server.env("AWS_ACCESS_KEY_ID", ACCESS_KEY).env("AWS_SECRET_ACCESS_KEY", PASSWORD);
+        // It would make seven volumes, and can pause every write for ten seconds between two of them.
+        server.env("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1");
         // It leaves sockets there, under names that another test's server would take too.
         Mounts::default().bind(directory.path(), Path::new("/tmp")).apply_to(&mut server);
 
