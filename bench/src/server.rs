@@ -67,7 +67,12 @@ pub fn by_role(figures: [String; 3]) -> String {
 
 impl Server {
     pub async fn start(options: &Options) -> Result<Self> {
-        Self::start_with(options, Stack::builder()).await
+        Self::start_with(options, Self::defaults()).await
+    }
+
+    /// Terret's own, where the test kit has others.
+    pub fn defaults() -> Builder {
+        Stack::builder().set("max-spare-processes", 2).set("min-free-memory-bytes", 256 << 20)
     }
 
     pub async fn start_with(options: &Options, settings: Builder) -> Result<Self> {

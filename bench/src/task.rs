@@ -1,5 +1,6 @@
 //! A streamed task, checked as it is read.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -153,9 +154,15 @@ impl Task {
     }
 }
 
+/// Equal prompts would make equal transcripts, which are stored only once.
+fn unique_prompt() -> String {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    format!("{}. {TRIVIAL}", COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
 /// A trivial task in a new session.
 pub async fn first_turn(http: &Http, base: &str) -> Result<Turn> {
-    Task::start(http, base, TRIVIAL).await?.complete().await?.saying("ok")
+    Task::start(http, base, &unique_prompt()).await?.complete().await?.saying("ok")
 }
 
 /// Replaces `turn` with a trivial one that follows it.

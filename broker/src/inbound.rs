@@ -7,7 +7,7 @@ use terret_protocol::provider::ModelApi;
 use terret_protocol::text::one_line;
 
 use crate::format::{self, Purpose};
-use crate::json::Object;
+use crate::json::{Object, Outline};
 use crate::meter::Grant;
 use crate::route::Route;
 
@@ -21,6 +21,7 @@ pub struct Inbound {
     /// The only part of a query that is passed on. Others can pick a model, hide the usage or hold the token.
     pub is_beta: bool,
     pub body: Bytes,
+    outline: Outline,
     /// The output limit that it sets for itself.
     pub limit: Option<u64>,
 }
@@ -47,7 +48,16 @@ impl Inbound {
             )));
         }
         let (limit, is_beta) = (format::of(api).output_limit(&fields), has_parameter("beta=true"));
-        Ok(Self { api, purpose, headers: request.headers().clone(), is_beta, body, limit })
+        let outline = Outline::of(&fields, &body);
+        Ok(Self { api, purpose, headers: request.headers().clone(), is_beta, body, outline, limit })
+    }
+
+    /// The fields of a body that was made from this request, and may be its very own.
+    pub fn fields_of<'a>(&'a self, body: &'a [u8]) -> Result<Object<'a>, String> {
+        match str::from_utf8(body) {
+            Ok(text) if std::ptr::eq(body, &*self.body) => Ok(self.outline.over(text)),
+            _ => parse(body),
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -20,6 +21,25 @@ const MAX_DEPTH: usize = 8;
 pub struct Object<'a> {
     fields: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     edited: bool,
+}
+
+/// Where an object's fields lie in its text, which spares a large one a second reading.
+pub struct Outline(Vec<(String, Range<usize>)>);
+
+impl Outline {
+    /// `object` has just been parsed from `text`.
+    pub fn of(object: &Object, text: &[u8]) -> Self {
+        let place = |(key, value): &(Cow<str>, Cow<str>)| {
+            let start = value.as_ptr().addr() - text.as_ptr().addr();
+            (key.to_string(), start..start + value.len())
+        };
+        Self(object.fields.iter().map(place).collect())
+    }
+
+    pub fn over<'a>(&'a self, text: &'a str) -> Object<'a> {
+        let fields = self.0.iter().map(|(key, place)| (key.into(), text[place.clone()].into()));
+        Object { fields: fields.collect(), edited: false }
+    }
 }
 
 impl<'a> Object<'a> {

@@ -1,14 +1,17 @@
 //! Turning a CLI's request into the one that a connection gets.
 
+use std::fmt::Write;
+
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 use bytes::Bytes;
 use terret_protocol::provider::Connection;
 use terret_translate::{ReplyTranslator, Translated};
 
 use crate::format::{self, Purpose};
-use crate::inbound::{Inbound, brief, parse};
+use crate::inbound::{Inbound, brief};
 use crate::translation;
 
+const ROOM_FOR_EDITS: usize = 256;
 const USER_AGENT: &str = concat!("terret/", env!("CARGO_PKG_VERSION"));
 /// Fields that can ask for quicker service at several times the price, and their values that do not.
 const TIERS: [&str; 3] = ["service_tier", "serviceTier", "speed"];
@@ -34,7 +37,7 @@ impl<'c> Outbound<'c> {
             true => Self::as_sent(inbound, connection),
             false => Self::translated(translation::request(inbound, connection, ceiling)?, connection),
         };
-        outbound.confine(ceiling)?;
+        outbound.confine(inbound, ceiling)?;
         outbound.authenticate()?;
         Ok(outbound)
     }
@@ -78,9 +81,9 @@ impl<'c> Outbound<'c> {
         }
     }
 
-    fn confine(&mut self, ceiling: Option<u64>) -> Result<(), String> {
+    fn confine(&mut self, inbound: &Inbound, ceiling: Option<u64>) -> Result<(), String> {
         let format = format::of(self.connection.endpoint.api);
-        let mut fields = parse(&self.body)?;
+        let mut fields = inbound.fields_of(&self.body)?;
         format.confine(&mut fields, self.connection).map_err(|reason| brief(&reason))?;
         if self.connection.shared {
             TIERS.iter().for_each(|field| fields.remove_unless(field, LIST_PRICED_TIERS));
@@ -92,7 +95,9 @@ impl<'c> Outbound<'c> {
         }
         self.limit = format.output_limit(&fields);
         if fields.is_edited() {
-            self.body = fields.to_string().into();
+            let mut body = String::with_capacity(self.body.len() + ROOM_FOR_EDITS);
+            _ = write!(body, "{fields}");
+            self.body = body.into();
         }
         Ok(())
     }

@@ -34,6 +34,11 @@ pub trait Remote {
     /// Those of `digests` that are not stored.
     fn missing(&self, digests: &[String]) -> io::Result<Vec<String>>;
 
+    /// Whether a question to it costs about as much as a small upload.
+    fn takes_unasked(&self) -> bool {
+        false
+    }
+
     /// Stores blobs of exactly these sizes, sent back to back. Returns the digests of what arrived.
     fn upload(&self, sizes: &[u64], bytes: Box<dyn Read + Send>) -> io::Result<Vec<String>>;
 

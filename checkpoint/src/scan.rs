@@ -119,8 +119,8 @@ impl Scanner<'_> {
         is_last: bool,
     ) -> Result<Vec<Inode>, Error> {
         let mut seen: HashSet<&str> = previous.digests().collect();
-        let digests = versions.iter().map(|version| &version.content.digest);
-        let new: Vec<String> = digests.filter(|digest| seen.insert(digest)).cloned().collect();
+        let contents = versions.iter().map(|version| &version.content);
+        let new: Vec<&Blob> = contents.filter(|content| seen.insert(&content.digest)).collect();
         let missing = upload::missing(self.remote, &new)?;
 
         let (mut sending, mut files) = (HashSet::new(), Vec::new());

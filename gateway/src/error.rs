@@ -1,5 +1,6 @@
 //! The one error type of the gateway's operations.
 
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -140,16 +141,25 @@ impl std::error::Error for Error {}
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        let state = match &error {
-            sqlx::Error::Io(_) | sqlx::Error::Tls(_) => Some(UNREACHABLE),
-            sqlx::Error::PoolTimedOut => Some("cannot be reached, or is too busy"),
-            sqlx::Error::Database(error) => error.code().and_then(|code| database_state(&code)),
-            _ => None,
-        };
-        match state {
+        match outage_state(&error) {
             Some(state) => Self::outage(Storage::Database, state, error),
             None => Self::internal(format!("the database failed: {error}")),
         }
+    }
+}
+
+fn outage_state(error: &sqlx::Error) -> Option<&'static str> {
+    match error {
+        // The failure of a commit that several transactions shared.
+        sqlx::Error::Io(io)
+            if let Some(shared) = io.get_ref().and_then(|inner| inner.downcast_ref::<Arc<sqlx::Error>>()) =>
+        {
+            outage_state(shared)
+        }
+        sqlx::Error::Io(_) | sqlx::Error::Tls(_) => Some(UNREACHABLE),
+        sqlx::Error::PoolTimedOut => Some("cannot be reached, or is too busy"),
+        sqlx::Error::Database(error) => error.code().and_then(|code| database_state(&code)),
+        _ => None,
     }
 }
 

@@ -26,18 +26,34 @@ pub struct Cell {
     leashes: Mutex<Vec<Leash>>,
     lease: Option<Arc<Lease>>,
     dir: SessionDir,
+    is_new: bool,
 }
 
 impl Cell {
-    pub(crate) fn open(shared: Arc<Shared>, root: PathBuf, dir: SessionDir) -> Result<Self, Error> {
-        dir.seal().and_then(|()| dir.make_areas()).at("prepare", &root)?;
+    pub(crate) fn open(
+        shared: Arc<Shared>,
+        root: PathBuf,
+        dir: SessionDir,
+        is_new: bool,
+    ) -> Result<Self, Error> {
+        if !is_new {
+            dir.seal().and_then(|()| dir.make_areas()).at("prepare", &root)?;
+        }
         let lease = shared.users.as_ref().map(|users| users.claim(&root)).transpose()?.map(Arc::new);
-        let cell = Self { shared, root, leashes: Mutex::default(), lease, dir };
-        cell.adopt()?;
+        let cell = Self { shared, root, leashes: Mutex::default(), lease, dir, is_new };
+        match is_new {
+            true => cell.dir.make_new_areas(cell.owner()).at("prepare", &cell.root)?,
+            false => cell.adopt()?,
+        }
         if let Some(uid) = cell.owner() {
             cell.dir.admit(uid).at("unseal", &cell.root)?;
         }
         Ok(cell)
+    }
+
+    /// Whether this claim made the directory.
+    pub fn is_new(&self) -> bool {
+        self.is_new
     }
 
     pub fn root(&self) -> &Path {
@@ -93,10 +109,9 @@ impl Cell {
 
     /// Starts a confined program in the workspace. A cell can run several at once.
     pub async fn spawn(&self, command: Command) -> Result<(Process, Pipes), Error> {
-        let Shared { launcher, launcher_args, limits, policy, .. } = &*self.shared;
-        let (mut process, leash) =
-            Process::launch(launcher, launcher_args, self.lease.as_ref()).step("start the launcher")?;
-        let pipes = leash.connect(self.lease.as_deref()).step("pass pipes to the launcher")?;
+        let Shared { launchers, limits, policy, .. } = &*self.shared;
+        let (mut process, leash, pipes) =
+            Process::launch(launchers, self.lease.as_ref()).step("start the launcher")?;
         {
             let mut leashes = self.leashes.lock().unwrap_or_else(PoisonError::into_inner);
             leashes.retain(Leash::is_held);

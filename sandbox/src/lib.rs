@@ -8,6 +8,7 @@ mod config;
 mod error;
 mod janitor;
 mod launcher;
+mod launchers;
 mod leftovers;
 mod policy;
 mod process;

@@ -1,15 +1,14 @@
 //! The runner's side of a launcher.
 
 use std::{
-    ffi::{OsStr, OsString},
     fmt, io,
     net::Shutdown,
     os::{
-        fd::{AsFd, OwnedFd},
+        fd::AsFd,
         unix::{net::UnixStream, process::ExitStatusExt},
     },
     path::PathBuf,
-    process::{ExitStatus, Stdio},
+    process::ExitStatus,
     sync::{Arc, Weak},
 };
 
@@ -22,10 +21,11 @@ use serde::{Deserialize, Serialize};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     net::unix::{OwnedReadHalf, OwnedWriteHalf},
-    process::{Child, ChildStderr, ChildStdin, ChildStdout},
+    process::{ChildStderr, ChildStdin, ChildStdout},
 };
 
 use crate::{
+    launchers::{Launcher, Launchers},
     session_dir,
     users::Lease,
     wire::{self, Failure, Plan, Report, Step},
@@ -78,7 +78,9 @@ impl fmt::Display for Exit {
 /// A program and all its descendants. Dropping it ends them.
 #[derive(Debug)]
 pub struct Process {
-    launcher: Child,
+    /// Until the program has ended.
+    launcher: Option<Launcher>,
+    launchers: Arc<Launchers>,
     reports: Lines<BufReader<OwnedReadHalf>>,
     /// Dropping this half shuts it down, which is the order to stop.
     orders: Option<OwnedWriteHalf>,
@@ -87,26 +89,40 @@ pub struct Process {
 }
 
 impl Process {
+    /// Sends a launcher the program's stdio, and the uid's lock to hold should the runner die.
     pub(crate) fn launch(
-        program: &OsStr,
-        args: &[OsString],
+        launchers: &Arc<Launchers>,
         lease: Option<&Arc<Lease>>,
-    ) -> io::Result<(Self, Leash)> {
-        let (ours, theirs) = UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
-        let leash = Leash(ours.try_clone()?);
-        let (reports, orders) = tokio::net::UnixStream::from_std(ours)?.into_split();
-        let launcher = tokio::process::Command::new(program)
-            .args(args)
-            .env_clear()
-            .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            // Signals meant for the runner's group, a terminal's among them, must spare the launcher.
-            .process_group(0)
-            .spawn()?;
-        let reports = BufReader::new(reports).lines();
+    ) -> io::Result<(Self, Leash, Pipes)> {
+        let pipe = || -> io::Result<_> {
+            let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
+            // Only a pipe's owner can reopen it as /dev/stdout.
+            session_dir::give(&reader, lease.map(|lease| lease.uid))?;
+            Ok((reader, writer))
+        };
+        let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
+            (pipe()?, pipe()?, pipe()?);
+        let (channel, their_channel) = UnixStream::pair()?;
+        let mut theirs =
+            vec![their_channel.as_fd(), their_stdin.as_fd(), their_stdout.as_fd(), their_stderr.as_fd()];
+        theirs.extend(lease.map(|lease| lease.as_fd()));
+        let launcher = Some(launchers.employ(&theirs)?);
+
+        let pipes = Pipes {
+            stdin: ChildStdin::from_std(stdin.into())?,
+            stdout: ChildStdout::from_std(stdout.into())?,
+            stderr: ChildStderr::from_std(stderr.into())?,
+        };
+        channel.set_nonblocking(true)?;
+        let leash = Leash(channel.try_clone()?);
+        let (reports, orders) = tokio::net::UnixStream::from_std(channel)?.into_split();
+        let (reports, orders) = (BufReader::new(reports).lines(), Some(orders));
         let lease = lease.map(Arc::downgrade).unwrap_or_default();
-        Ok((Self { launcher, reports, orders: Some(orders), lease, exit: None }, leash))
+        Ok((
+            Self { launcher, launchers: Arc::clone(launchers), reports, orders, lease, exit: None },
+            leash,
+            pipes,
+        ))
     }
 
     pub(crate) async fn start(&mut self, plan: &Plan) -> Result<(), Failure> {
@@ -118,10 +134,10 @@ impl Process {
         if let Some(Report::Started) = report {
             return Ok(());
         }
-        let exit = self.stop().await;
+        self.stop().await;
         match report {
             Some(Report::Failed(failure)) => Err(failure),
-            _ => Err(format!("it {exit}")).step("hear from the launcher"),
+            _ => Err("it ended").step("hear from the launcher"),
         }
     }
 
@@ -134,14 +150,13 @@ impl Process {
         if let Some(exit) = self.exit {
             return exit;
         }
-        let status = self.launcher.wait().await;
         if let Some(Report::Ended(exit)) = self.next_report().await {
+            self.launcher.take().into_iter().for_each(|launcher| self.launchers.take_back(launcher));
             return *self.exit.insert(exit);
         }
-        let exit = status.map_or(Exit::Stopped, Exit::from);
-        // A launcher that was killed leaves orphans, which only their uid still identifies.
-        if matches!(exit, Exit::Signal(_))
-            && let Some(lease) = self.lease.upgrade()
+        // The kernel kills the program with its launcher. That leaves orphans, which only their uid still identifies.
+        let exit = Exit::Signal(libc::SIGKILL);
+        if let Some(lease) = self.lease.upgrade()
             && let Ok(Err(error)) = tokio::task::spawn_blocking(move || lease.end_processes()).await
         {
             tracing::warn!(%error, "could not end the processes of a dead launcher");
@@ -160,26 +175,6 @@ impl Process {
 pub(crate) struct Leash(UnixStream);
 
 impl Leash {
-    /// Sends the launcher the program's stdio, and the uid's lock to hold should the runner die.
-    pub fn connect(&self, lease: Option<&Lease>) -> io::Result<Pipes> {
-        let pipe = || -> io::Result<_> {
-            let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
-            // Only a pipe's owner can reopen it as /dev/stdout.
-            session_dir::give(&reader, lease.map(|lease| lease.uid))?;
-            Ok((reader, writer))
-        };
-        let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
-            (pipe()?, pipe()?, pipe()?);
-        let mut theirs = vec![their_stdin.as_fd(), their_stdout.as_fd(), their_stderr.as_fd()];
-        theirs.extend(lease.map(Lease::as_fd));
-        wire::send_descriptors(&self.0, &theirs)?;
-        Ok(Pipes {
-            stdin: ChildStdin::from_std(stdin.into())?,
-            stdout: ChildStdout::from_std(stdout.into())?,
-            stderr: ChildStderr::from_std(stderr.into())?,
-        })
-    }
-
     pub fn is_held(&self) -> bool {
         !self.hangs_up_within(Some(&Timespec::default()))
     }

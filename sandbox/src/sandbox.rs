@@ -1,5 +1,4 @@
 use std::{
-    ffi::OsString,
     fs::{self, File, Permissions},
     io,
     os::unix::fs::{MetadataExt, PermissionsExt},
@@ -16,6 +15,7 @@ use rustix::{
 use crate::{
     Cell, Config, Error, Isolation, Limits,
     error::Context,
+    launchers::Launchers,
     policy::{self, Policy},
     procfs,
     session_dir::{self, SessionDir},
@@ -32,8 +32,7 @@ pub struct Sandbox {
 
 /// What every cell of a sandbox needs.
 pub(crate) struct Shared {
-    pub launcher: OsString,
-    pub launcher_args: Vec<OsString>,
+    pub launchers: Arc<Launchers>,
     pub limits: Limits,
     pub policy: Option<Policy>,
     pub users: Option<Users>,
@@ -71,8 +70,12 @@ impl Sandbox {
             .transpose()
             .at("resolve the readable and hidden paths for", &path)?;
 
-        let shared =
-            Shared { launcher, launcher_args: launcher_args.collect(), limits: config.limits, policy, users };
+        let shared = Shared {
+            launchers: Arc::new(Launchers::new(launcher, launcher_args.collect())),
+            limits: config.limits,
+            policy,
+            users,
+        };
         let sandbox = Self { dir: File::open(&path).at("open", &path)?, path, shared: Arc::new(shared) };
         if own_user {
             for (name, _) in sandbox.directories()? {
@@ -89,9 +92,10 @@ impl Sandbox {
     /// Creates or reopens a session directory for a freshly claimed uid. Blocks.
     pub fn claim(&self, name: &str) -> Result<Cell, Error> {
         let root = self.root(name)?;
+        let is_new = rustix::fs::mkdirat(&self.dir, name, Mode::RWXU).is_ok();
         let dir = session_dir::ensure_dir(&self.dir, name.as_ref()).at("create", &root)?;
         let dir = SessionDir::lock(dir).at("lock", &root)?.ok_or_else(|| Error::InUse(name.to_owned()))?;
-        Cell::open(Arc::clone(&self.shared), root, dir)
+        Cell::open(Arc::clone(&self.shared), root, dir, is_new)
     }
 
     /// Deletes an unclaimed session directory, if it is there. Blocks.

@@ -65,6 +65,16 @@ impl SessionDir {
         AREAS.iter().try_for_each(|area| make_dir(&self.0, area.as_ref(), None).map(drop))
     }
 
+    /// For a root that has just been made.
+    pub fn make_new_areas(&self, owner: Option<u32>) -> io::Result<()> {
+        let (user, group) = (owner.map(Uid::from_raw), owner.map(Gid::from_raw));
+        for area in AREAS {
+            mkdirat(&self.0, area, Mode::RWXU)?;
+            chownat(&self.0, area, user, group, AtFlags::SYMLINK_NOFOLLOW)?;
+        }
+        Ok(())
+    }
+
     pub fn adopt(&self, uid: u32, session_uids: &Range<u32>) -> io::Result<()> {
         for area in AREAS {
             let area = make_dir(&self.0, area.as_ref(), Some(uid))?;

@@ -99,18 +99,21 @@ impl Users {
     }
 
     pub fn claim(&self, root: &Path) -> Result<Lease, Error> {
-        if let Some(lease) = self.claim_first_idle(root)? {
+        if let Some(lease) = self.claim_first_idle(root, false)? {
             return Ok(lease);
         }
         let _janitor_holds_none = hold(&self.register.tidying);
-        self.claim_first_idle(root)?.ok_or_else(|| Error::UidsExhausted(self.range.clone()))
+        self.claim_first_idle(root, true)?.ok_or_else(|| Error::UidsExhausted(self.range.clone()))
     }
 
-    fn claim_first_idle(&self, root: &Path) -> Result<Option<Lease>, Error> {
+    /// Unless it `cleans`, it passes over a uid that needs cleaning up, which the janitor does faster.
+    fn claim_first_idle(&self, root: &Path, cleans: bool) -> Result<Option<Lease>, Error> {
         let Range { start, end } = self.range;
         let first = start + self.turn.fetch_add(1, Ordering::Relaxed) % (end - start);
         for uid in (first..end).chain(start..first) {
-            if let Some(lease) = self.try_claim(uid, root).at("claim a uid in", &self.register.lock_dir)? {
+            if let Some(lease) =
+                self.try_claim(uid, root, cleans).at("claim a uid in", &self.register.lock_dir)?
+            {
                 self.turn.store(uid - start + 1, Ordering::Relaxed);
                 return Ok(Some(lease));
             }
@@ -118,10 +121,19 @@ impl Users {
         Ok(None)
     }
 
-    fn try_claim(&self, uid: u32, root: &Path) -> io::Result<Option<Lease>> {
+    fn try_claim(&self, uid: u32, root: &Path, cleans: bool) -> io::Result<Option<Lease>> {
         let register = &self.register;
-        let Some(idle) = register.lock(uid)?.filter(|_| !sys::is_account(uid)) else { return Ok(None) };
-        if idle.last_root.is_some() || register.littered(|uids| uids.contains(&uid))? {
+        let Some(idle) = register.lock(uid)? else { return Ok(None) };
+        let is_dirty = idle.last_root.is_some() || register.littered(|uids| uids.contains(&uid))?;
+        if is_dirty && !cleans {
+            idle.lock.unlock()?;
+            self.janitor.take(uid);
+            return Ok(None);
+        }
+        if sys::is_account(uid) {
+            return Ok(None);
+        }
+        if is_dirty {
             let cleaned = register.clean_up(std::slice::from_ref(&idle));
             if !cleaned.is_ok_and(|count| count == 1) {
                 tracing::warn!(uid, "skipping a uid whose last session could not be cleaned up");
@@ -161,7 +173,8 @@ impl Register {
         let _tidying = hold(&self.tidying);
         let mut dirty = Vec::new();
         for &uid in uids {
-            dirty.extend(self.lock(uid)?.filter(|idle| idle.last_root.is_some()));
+            let is_littered = self.littered(|uids| uids.contains(&uid))? && !sys::is_account(uid);
+            dirty.extend(self.lock(uid)?.filter(|idle| idle.last_root.is_some() || is_littered));
         }
         if !dirty.is_empty() {
             self.clean_up(&dirty)?;

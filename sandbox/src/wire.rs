@@ -1,7 +1,8 @@
 //! The private channel between a [`Process`](crate::Process) and its launcher.
 //!
-//! The launcher's stdin is a Unix socket. It receives descriptors, then a [`Plan`], and answers with
-//! [`Report`]s, all as JSON lines. The end of its input tells it to stop, so a dead runner needs no message.
+//! The launcher's stdin is a Unix socket, on which it receives the descriptors for each program. The first is the
+//! channel, where it reads a [`Plan`] and answers with [`Report`]s, all as JSON lines. The end of that input tells it
+//! to stop the program, so a dead runner needs no message.
 
 use std::{
     fmt::Display,
@@ -19,8 +20,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Command, Error, Exit, Limits, policy::Policy};
 
-/// The program's stdin, stdout and stderr, then the lock on its uid if it has one.
-const MAX_DESCRIPTORS: usize = 4;
+/// The channel, the program's stdin, stdout and stderr, then the lock on its uid if it has one.
+const MAX_DESCRIPTORS: usize = 5;
 
 #[derive(Serialize, Deserialize)]
 pub struct Plan {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use terret_testkit::Stack;
 use tokio::time::sleep;
 
 use crate::Options;
@@ -68,7 +67,7 @@ async fn warm(options: &Options, cli: Cli, spares: usize) -> Result<(Server, Tur
         std::env::var_os("TERRET_TEST_TOOLS_DIR").is_some(),
         "set TERRET_TEST_TOOLS_DIR to the installed CLIs"
     );
-    let settings = Stack::builder().real_cli(cli.base).set("max-spare-processes", spares);
+    let settings = Server::defaults().real_cli(cli.base).set("max-spare-processes", spares);
     let server = Server::start_with(options, settings).await?;
     let turn = task::first_turn(&server.console, cli.base).await?;
     Ok((server, turn))

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use axum::http::Method;
-use terret_testkit::{Stack, model_call};
+use terret_testkit::model_call;
 
 use crate::Options;
 use crate::http::Http;
@@ -21,7 +21,7 @@ const TOLERATED_SHARE: f64 = 0.1;
 
 pub async fn measure(options: &Options) -> Result<Vec<Row>> {
     // Abandoned workspaces are put away during the soak, as they would be in the course of a day.
-    let settings = Stack::builder().set("idle-workspace-seconds", options.size(10, 1));
+    let settings = Server::defaults().set("idle-workspace-seconds", options.size(10, 1));
     let server =
         Server::start_with(options, settings.set("max-live-sessions", options.size(32, CLIENTS))).await?;
     let (count, mut samples, mut rounds) = (options.size(120, 12), Vec::new(), 0);

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
-use terret_testkit::Stack;
 
 use crate::floors::Agent;
 use crate::load::{medians, ms_since};
@@ -62,7 +61,8 @@ pub async fn events(options: &Options) -> Result<Vec<Row>> {
 /// Each stream has a task of its own. Those that the runner has no room for are silent because they wait.
 pub async fn silent(options: &Options) -> Result<Vec<Row>> {
     let count = options.size(10_000, 40);
-    let settings = Stack::builder().set("max-queued-tasks", count).set("max-queued-tasks-per-tenant", count);
+    let settings =
+        Server::defaults().set("max-queued-tasks", count).set("max-queued-tasks-per-tenant", count);
     let server = Server::start_with(options, settings).await?;
     let gateway = server.gateway()?;
     task::first_turn(&gateway, STAND_IN).await?;

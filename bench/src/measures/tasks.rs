@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use terret_testkit::Stack;
 
 use crate::Options;
 use crate::floors::{Agent, commit_ms};
@@ -50,7 +49,7 @@ pub async fn throughput(options: &Options) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for concurrency in options.size([16, 256], [2, 4]) {
         // All of them run at once, rather than wait in the queue.
-        let settings = Stack::builder().set("max-running-tasks", concurrency);
+        let settings = Server::defaults().set("max-running-tasks", concurrency);
         let settings = settings.set("max-live-sessions", concurrency * LIVE_FOR_EACH_RUNNING);
         let server = Server::start_with(options, settings).await?;
         let [floor] = medians(options.size(50, 3), async || Ok([bare_task().await?])).await?;

@@ -88,7 +88,12 @@ pub async fn handle(request: Request, next: Next) -> Response {
     crate::monitoring::note_request(known_method, route, status, time);
     if !is_probe {
         describe_request(&span, known_method, route, status);
-        tracing::info!(%method, path, status, ms = time.as_millis() as u64, "answered");
+        let ms = time.as_millis() as u64;
+        if path.starts_with(terret_protocol::internal::PREFIX) && status < 400 {
+            tracing::debug!(%method, path, status, ms, "answered");
+        } else {
+            tracing::info!(%method, path, status, ms, "answered");
+        }
     }
     response
 }

@@ -81,7 +81,7 @@ pub struct ModelCatalog {
 async fn catalog(gateway: &Gateway, tenant: &TenantId) -> Result<ModelCatalog> {
     let (reach, mut backends) = (gateway.connections.reach(tenant).await?, BTreeMap::new());
     for base in gateway.dispatcher.bases().await.iter() {
-        backends.insert(base.id.clone(), backend(gateway, &reach, &base, &HarnessSettings::default()));
+        backends.insert(base.id.clone(), backend(gateway, &reach, base, &HarnessSettings::default()));
     }
     let mut listed = HashSet::new();
     let models = backends.values().flat_map(|backend| &backend.models);

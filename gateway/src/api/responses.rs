@@ -132,8 +132,12 @@ pub async fn read(
 ) -> Result<Answer> {
     // A client that reconnects keeps its URL and adds the header, so the later of the two is right.
     let last_seen = last_event_id(&headers)?.max(replay.starting_after);
+    let streams = replay.stream.unwrap_or(last_seen.is_some());
+    if !streams && let Some(response) = gateway.store.finished_response_json(&caller.tenant, &id).await? {
+        return Ok(json(response));
+    }
     let task = gateway.stored_task(&caller.tenant, &id).await?;
-    if replay.stream.unwrap_or(last_seen.is_some()) {
+    if streams {
         return Ok(events(&gateway, &caller, task, last_seen));
     }
     gateway.current_response(&task).await.map(json)

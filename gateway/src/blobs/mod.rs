@@ -4,6 +4,7 @@ mod copying;
 mod place;
 
 use std::io::{self, Seek, SeekFrom};
+use std::mem::take;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -52,6 +53,27 @@ pub struct Hold {
     used: bool,
 }
 
+/// Objects that are being written. They are deleted if that fails, or if its caller hangs up.
+struct Expected {
+    store: Store,
+    locations: Vec<String>,
+    writes: JoinSet<object_store::Result<()>>,
+}
+
+impl Drop for Expected {
+    fn drop(&mut self) {
+        if !self.locations.is_empty() {
+            let (store, locations, writes) =
+                (self.store.clone(), take(&mut self.locations), take(&mut self.writes));
+            // If this fails, they fall due by themselves.
+            tokio::spawn(async move {
+                writes.join_all().await;
+                store.abandon_objects(&locations).await
+            });
+        }
+    }
+}
+
 impl Blobs {
     pub fn open(place: &BlobPlace, store: Store) -> anyhow::Result<Self> {
         let directory = match place {
@@ -78,24 +100,26 @@ impl Blobs {
             format!("{tenant}/{}/{name}", &name[..2])
         };
         let locations: Vec<String> = sizes.iter().map(location).collect();
-        self.store.expect_objects(&locations).await?;
-        let mut writes = JoinSet::new();
-        let written = self.write_all(&locations, sizes, source, &mut writes).await;
-        let finished = writes.join_all().await.into_iter().collect::<object_store::Result<()>>();
-        match written.and_then(|blobs| Ok(finished.map(|()| blobs)?)) {
+        let mut expected = Expected { store: self.store.clone(), locations, writes: JoinSet::new() };
+        let Expected { locations, writes, .. } = &mut expected;
+        self.store.expect_objects(locations).await?;
+        let mut written = self.write_all(locations, sizes, source, writes).await;
+        while let Some(finished) = writes.join_next().await {
+            written = written.and_then(|blobs| Ok(finished?.map(|()| blobs)?));
+        }
+        match &written {
             Ok(blobs) => {
-                Ok(self.store.add_blobs(tenant, holder, &blobs, &locations).await.map(|()| blobs)?)
+                self.store.add_blobs(tenant, holder, blobs, locations).await?;
+                locations.clear();
             }
-            Err(error) => {
-                // A full disk may be the database's too, which then needs this room to write at all.
+            // A full disk may be the database's too, which then needs this room to write at all.
+            Err(_) => {
                 for location in locations.iter().filter(|_| self.directory.is_some()) {
                     _ = self.delete(location).await;
                 }
-                // If this fails, they fall due by themselves.
-                _ = self.store.abandon_objects(&locations).await;
-                Err(error)
             }
         }
+        written
     }
 
     /// Small objects are left to finish in `writes`, since waiting for each one's sync in turn would be slow.
@@ -300,7 +324,9 @@ mod tests {
         std::mem::forget(blobs.objects.put_multipart(&Path::from("half")).await.unwrap());
         assert_eq!(std::fs::read_dir(&root).unwrap().count(), 2);
 
-        store.abandon_objects(&["a-stuck".into(), "half".into()]).await.unwrap();
+        let locations = ["a-stuck".into(), "half".into()];
+        store.expect_objects(&locations).await.unwrap();
+        store.abandon_objects(&locations).await.unwrap();
         assert!(blobs.empty_trash().await.is_err());
         assert_eq!(std::fs::read_dir(&root).unwrap().count(), 1);
         assert_eq!(store.trash_of_any_tenant(now_ms()).await.unwrap(), ["a-stuck"]);

@@ -1,12 +1,40 @@
 //! Joins a stored task with the secrets that it needs, at the moment that it is handed over.
 
 use terret_protocol::fact::Outcome;
-use terret_protocol::link::Assignment;
+use terret_protocol::link::{Assignment, Work};
 use terret_protocol::response::Warning;
 
 use super::Dispatcher;
+use crate::connections::Reach;
 use crate::store;
+use crate::store::harnesses::HarnessSettings;
+use crate::store::sessions::Session;
 use crate::store::tasks::Task;
+
+/// What a task may use. It is read again for one that has waited.
+pub struct Means<'a> {
+    pub harness: &'a HarnessSettings,
+    pub reach: &'a Reach<'a>,
+    pub budgeted: bool,
+}
+
+pub(super) fn bare(task: &Task, session: Session, work: Work, recover_from: Option<u64>) -> Assignment {
+    Assignment {
+        task: task.id.clone(),
+        tenant: task.tenant.clone(),
+        attempt: task.attempt(),
+        recover_from,
+        residence: session.residence,
+        directory: session.directory,
+        conversation: session.conversation,
+        checkpoint: session.checkpoint,
+        chain: Vec::new(),
+        budgeted: false,
+        mcp: Vec::new(),
+        warnings: Vec::new(),
+        work,
+    }
+}
 
 impl Dispatcher {
     /// None if the task has been deleted, and how it ends if it cannot run.
@@ -17,49 +45,36 @@ impl Dispatcher {
     ) -> store::Result<Option<Result<Assignment, Outcome>>> {
         let session = self.store.session(&task.tenant, &task.session_id).await?;
         let Some((session, work)) = session.zip(self.store.work(task).await?) else { return Ok(None) };
-        let bare = Assignment {
-            task: task.id.clone(),
-            tenant: task.tenant.clone(),
-            attempt: task.attempt(),
-            recover_from,
-            residence: session.residence,
-            directory: session.directory,
-            conversation: session.conversation,
-            checkpoint: session.checkpoint,
-            chain: Vec::new(),
-            budgeted: false,
-            mcp: Vec::new(),
-            warnings: Vec::new(),
-            work,
+        let bare = bare(task, session, work, recover_from);
+        if recover_from.is_some() {
+            return Ok(Some(Ok(bare)));
+        }
+        let Some(harness) = self.store.harness(&task.tenant, &task.harness_id).await? else {
+            let message = "The harness was deleted while the task waited.";
+            return Ok(Some(Err(Outcome::harness_failed("harness_deleted", message))));
         };
-        Ok(Some(if recover_from.is_some() { Ok(bare) } else { self.equip(task, bare).await? }))
+        let reach = self.connections.reach(&task.tenant).await?;
+        let budgeted = self.store.balance(&task.tenant, &task.key).await?.is_some();
+        self.equip(bare, Means { harness: &harness.settings, reach: &reach, budgeted }).await.map(Some)
     }
 
-    async fn equip(
+    pub(super) async fn equip(
         &self,
-        task: &Task,
-        mut assignment: Assignment,
+        bare: Assignment,
+        Means { harness, reach, budgeted }: Means<'_>,
     ) -> store::Result<Result<Assignment, Outcome>> {
-        let Assignment { chain, budgeted, mcp, warnings, work, .. } = &mut assignment;
-        let Some(harness) = self.store.harness(&task.tenant, &task.harness_id).await? else {
-            return Ok(Err(Outcome::harness_failed(
-                "harness_deleted",
-                "The harness was deleted while the task waited.",
-            )));
-        };
-        let (harness, bases) = (harness.settings, self.bases().await);
-        let reach = self.connections.reach(&task.tenant).await?;
-        *budgeted = self.store.balance(&task.tenant, &task.key).await?.is_some();
-        if let Some(base) = bases.iter().find(|base| base.id == work.setup.base) {
+        let mut assignment = Assignment { budgeted, ..bare };
+        let Assignment { tenant, chain, mcp, warnings, work, .. } = &mut assignment;
+        if let Some(base) = self.bases().await.iter().find(|base| base.id == work.setup.base) {
             *chain = reach.offer(base, &harness.connections).chain(&work.setup.model);
         }
-        chain.retain(|connection| connection.price.is_some() || !*budgeted && work.max_cost_usd.is_none());
+        chain.retain(|connection| connection.price.is_some() || !budgeted && work.max_cost_usd.is_none());
         if chain.is_empty() {
             let message = "The model lost its provider connection while the task waited.";
             return Ok(Err(Outcome::harness_failed("no_connection", message)));
         }
         for server in harness.mcp_servers.iter().filter(|server| server.enabled) {
-            match self.secrets.connection(&task.tenant, server).await? {
+            match self.secrets.connection(tenant, server).await? {
                 Ok(connection) => mcp.push(connection),
                 Err(reason) => warnings.push(Warning::mcp_unavailable(&server.name, reason)),
             }

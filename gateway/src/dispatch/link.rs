@@ -137,7 +137,10 @@ impl Dispatcher {
 async fn receive(stream: &mut SplitStream<WebSocket>) -> anyhow::Result<FromRunner> {
     loop {
         let message = tokio::time::timeout(SILENCE, stream.next()).await.context("it went silent")?;
-        if let Message::Text(text) = message.context("it hung up")?? {
+        // An error's text holds its cause's, which would be logged twice.
+        if let Message::Text(text) =
+            message.context("it hung up")?.map_err(|error| anyhow::anyhow!("{error}"))?
+        {
             return Ok(serde_json::from_str(&text)?);
         }
     }

@@ -11,6 +11,7 @@ mod link;
 mod queue;
 mod recorder;
 mod rounds;
+mod ticket;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,15 +23,17 @@ use terret_protocol::id::{ResponseId, RunnerId, TenantId};
 use terret_protocol::link::{BaseReport, FromGateway};
 use tokio::sync::{oneshot, watch};
 
-use self::board::{Board, Needs, Seat};
+pub use self::assignment::Means;
+use self::board::{Board, Needs};
 pub use self::fleet::RunnerStatus;
 use self::recorder::{Note, Start};
+use self::ticket::Ticket;
 use crate::cluster::{Cluster, Signal};
 use crate::connections::Connections;
 use crate::error::{Error, Result};
 use crate::secrets::Secrets;
 use crate::settings::Limits;
-use crate::store::runners::LinkId;
+
 use crate::store::sessions::Session;
 use crate::store::tasks::Task;
 use crate::store::tenants::{Quotas, Tenant};
@@ -52,18 +55,6 @@ pub struct Dispatcher {
     secrets: Arc<Secrets>,
     limits: Limits,
     default_tenant: TenantId,
-}
-
-/// A place on a runner or in the queue for a task that is about to be stored. It is given back on drop.
-pub struct Ticket {
-    dispatcher: Arc<Dispatcher>,
-    task: ResponseId,
-    place: Option<Place>,
-}
-
-enum Place {
-    Seat(Seat),
-    Queue,
 }
 
 impl Dispatcher {
@@ -129,8 +120,7 @@ impl Dispatcher {
         if board.queue.waiting() >= self.limits.max_queued_tasks {
             return full(ErrorCode::HarnessUnavailable, "The server's", self.limits.max_queued_tasks);
         }
-        let place = board.reserve(task, needs).map_or(Place::Queue, Place::Seat);
-        Ok(Ticket { dispatcher: self.clone(), task: task.clone(), place: Some(place) })
+        Ok(Ticket::new(self, task, board.reserve(task, needs)))
     }
 
     /// Stores a cancel. A task that has a runner ends when the runner has stopped it, or with the runner's lease.
@@ -217,39 +207,5 @@ impl Dispatcher {
             _ = tokio::time::timeout(RUNNER_PATIENCE, self.met_runner.subscribe().wait_for(|met| *met)).await;
         }
         self.board.lock().fleet.bases.clone()
-    }
-}
-
-impl Ticket {
-    /// The runner to claim the task for as it is stored.
-    pub fn link(&self) -> Option<&LinkId> {
-        if let Some(Place::Seat(seat)) = &self.place { Some(&seat.link) } else { None }
-    }
-
-    /// Takes the task as it was stored, or None if the database did not say whether it was.
-    pub fn start(mut self, task: Option<&Task>) {
-        let dispatcher = &self.dispatcher;
-        match (self.place.take(), task) {
-            (Some(Place::Seat(seat)), Some(task)) if task.runner.is_some() => {
-                dispatcher.record(seat, Start::Claimed(task.clone()))
-            }
-            (Some(Place::Seat(seat)), Some(_)) => dispatcher.record(seat, Start::Waiting),
-            // The commit may still be under way. The runner's next hello waits for it, and finds the task.
-            (Some(Place::Seat(seat)), None) => dispatcher.change(|board| board.disconnect(&seat.link)),
-            _ => {
-                dispatcher.change(|board| board.confirm(&self.task));
-                dispatcher.cluster.tell_others(Signal::Queue);
-            }
-        }
-    }
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        match self.place.take() {
-            Some(Place::Seat(seat)) => self.dispatcher.change(|board| board.vacate(&seat)),
-            Some(Place::Queue) => self.dispatcher.board.lock().withdraw(&self.task),
-            None => {}
-        }
     }
 }

@@ -1,10 +1,13 @@
 //! One task on one link: claims it, hands it over, and commits what the runner says of it.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use terret_protocol::fact::{End, Fact, Outcome, WorkspaceState};
-use terret_protocol::link::FromGateway;
+use terret_protocol::fold::Fold;
+use terret_protocol::id::ResponseId;
+use terret_protocol::link::{Assignment, FromGateway};
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
@@ -15,6 +18,7 @@ use crate::store;
 use crate::store::attempts::Claim;
 use crate::store::log::{Batch, Replay};
 use crate::store::tasks::Task;
+use crate::wakeups::Subscription;
 
 const QUOTA_RETRY: Duration = Duration::from_secs(1);
 const STORE_RETRY: Duration = Duration::from_millis(500);
@@ -32,9 +36,18 @@ pub enum Note {
 
 pub enum Start {
     Waiting,
+    Fresh(Box<Fresh>),
     /// It is the runner's, but the runner does not know yet.
     Claimed(Task),
     Running(Task),
+}
+
+/// A task that was claimed as it was accepted, so that nothing has to be read for it.
+pub struct Fresh {
+    pub task: Task,
+    pub fold: Fold,
+    pub assignment: Assignment,
+    pub stops: Subscription<ResponseId, ()>,
 }
 
 /// Why a recorder stops.
@@ -61,16 +74,15 @@ impl Dispatcher {
     }
 
     async fn occupy(self: Arc<Self>, mut seat: Seat, start: Start) {
-        let (task, delivered) = match start {
-            Start::Claimed(task) => (task, false),
-            Start::Running(task) => (task, true),
+        let Err(exit) = match start {
+            Start::Fresh(fresh) => self.begin(&mut seat, *fresh).await,
+            Start::Claimed(task) => self.take_up(&mut seat, task, false).await,
+            Start::Running(task) => self.take_up(&mut seat, task, true).await,
             Start::Waiting => match self.claim(&seat).await {
-                Some(task) => (task, false),
+                Some(task) => self.take_up(&mut seat, task, false).await,
                 None => return,
             },
         };
-        self.join_trace(&task).await;
-        let Err(exit) = follow(&self, &mut seat, task, delivered).await;
         if !matches!(exit, Exit::Unlinked) {
             send(&seat, FromGateway::Forget { task: seat.task.clone() });
         }
@@ -79,6 +91,28 @@ impl Dispatcher {
         if let Exit::Ended(batch) = exit {
             self.announce_end(&seat.tenant, &seat.task, batch);
         }
+    }
+
+    async fn begin(
+        &self,
+        seat: &mut Seat,
+        Fresh { task, fold, assignment, stops }: Fresh,
+    ) -> Result<Infallible, Exit> {
+        send(seat, FromGateway::Run(Box::new(assignment)));
+        self.join_trace(&task).await;
+        follow(Recorder { dispatcher: self, seat, task, log: Replay { fold, fact_count: 0 } }, stops).await
+    }
+
+    async fn take_up(&self, seat: &mut Seat, task: Task, delivered: bool) -> Result<Infallible, Exit> {
+        self.join_trace(&task).await;
+        let stops = self.cluster.stops.subscribe(&task.id);
+        let (task, log) = reread(self, &task).await?;
+        let mut recorder = Recorder { dispatcher: self, seat, task, log };
+        if !delivered {
+            recorder.hand_over().await?;
+        }
+        recorder.pass_on_cancel();
+        follow(recorder, stops).await
     }
 
     /// Puts the task's span beneath the request that made it, which another gateway may have served.
@@ -117,19 +151,9 @@ impl Dispatcher {
 }
 
 async fn follow(
-    dispatcher: &Dispatcher,
-    seat: &mut Seat,
-    task: Task,
-    delivered: bool,
-) -> Result<std::convert::Infallible, Exit> {
-    let mut stops = dispatcher.cluster.stops.subscribe(&task.id);
-    let (task, log) = reread(dispatcher, &task).await?;
-    let mut recorder = Recorder { dispatcher, seat, task, log };
-    if !delivered {
-        recorder.hand_over().await?;
-    }
-    recorder.pass_on_cancel();
-
+    mut recorder: Recorder<'_>,
+    mut stops: Subscription<ResponseId, ()>,
+) -> Result<Infallible, Exit> {
     let mut put_back = None;
     loop {
         let note = match put_back.take() {
@@ -137,7 +161,7 @@ async fn follow(
             None => tokio::select! {
                 biased;
                 () = stops.next() => {
-                    recorder.task = current(dispatcher, &recorder.task).await?;
+                    recorder.task = current(recorder.dispatcher, &recorder.task).await?;
                     recorder.pass_on_cancel();
                     continue;
                 }

@@ -40,8 +40,11 @@ impl Dispatcher {
                 tracing::error!(%error, "could not look at the runners' leases");
                 leases = Leases::default();
             }
-            // Also for the tasks that have waited too long.
-            self.cluster.queue.notify_one();
+            let overdue_ms = now_ms() - i64::from(self.limits.max_queue_seconds) * 1000;
+            let waiting = self.board.lock().queue.waiting();
+            if self.store.queue_differs_of_any_tenant(waiting, overdue_ms).await.unwrap_or(true) {
+                self.cluster.queue.notify_one();
+            }
             sleep(interval).await;
         }
     }
@@ -52,7 +55,7 @@ impl Dispatcher {
                 tracing::warn!(runner = %runner.link.runner, "a runner's lease ran out");
                 metrics::counter!("terret_leases_expired_total").increment(u64::from(!runner.report.leaving));
                 self.change(|board| board.disconnect(&runner.link));
-                self.cluster.announce(Signal::Runners);
+                [Signal::Runners, Signal::Queue].into_iter().for_each(|signal| self.cluster.announce(signal));
             }
         }
         Ok(())
@@ -61,9 +64,17 @@ impl Dispatcher {
     pub(super) async fn read_runners(self: &Arc<Self>) -> store::Result<Vec<Runner>> {
         let _in_order = self.reading_runners.lock().await;
         let runners = self.store.runners().await?;
-        self.change(|board| board.fleet.update(&runners));
+        let bases = self.board.lock().fleet.bases.clone();
+        let mut is_news = self.change(|board| {
+            board.fleet.update(&runners);
+            board.fleet.bases != bases
+        });
         if runners.iter().any(|runner| runner.connected) {
-            self.met_runner.send_if_modified(|met| !std::mem::replace(met, true));
+            is_news |= self.met_runner.send_if_modified(|met| !std::mem::replace(met, true));
+        }
+        // A waiting task may have no hope of its base any more.
+        if is_news {
+            self.cluster.queue.notify_one();
         }
         Ok(runners)
     }

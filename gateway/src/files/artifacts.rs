@@ -28,7 +28,12 @@ const TOOL_DIRECTORIES: &[&str] = &[
 impl Gateway {
     /// Stores the checkpoint that ends a turn, and cites the files that the turn made or changed.
     pub(crate) async fn save_checkpoint(&self, task: &Task, checkpoint: &NewCheckpoint) -> Result<Saved> {
-        let attachments = self.store.unsaved_attachments(task).await?;
+        let Changes { written, removed } = &checkpoint.changes;
+        let mut paths = written.iter().map(|entry| &entry.path).chain(removed);
+        // An earlier attempt may have saved artifacts.
+        let has_artifacts = task.may_have_run() || paths.any(|path| path.as_str().starts_with("workspace/"));
+        let attachments =
+            if has_artifacts { self.store.unsaved_attachments(task).await? } else { Vec::new() };
         let limits =
             ArtifactLimits { count: self.limits.max_artifacts, bytes: self.limits.max_artifact_bytes };
         let artifacts = |earlier: &Earlier| {
@@ -41,6 +46,10 @@ impl Gateway {
                 "The checkpoint does not follow the session's last one.",
             ));
         };
+
+        if !has_artifacts {
+            return Ok(Saved::default());
+        }
 
         let ArtifactLimits { count, bytes } = limits;
         let over = format!(

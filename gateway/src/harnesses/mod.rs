@@ -18,7 +18,7 @@ impl Gateway {
     pub(crate) async fn harnesses(&self, tenant: &TenantId) -> Result<Vec<Harness>> {
         for base in self.dispatcher.bases().await.iter() {
             let starter = (tenant.clone(), base.id.clone());
-            let is_due = self.check_usable(&base).is_ok() && !self.starters.lock().contains(&starter);
+            let is_due = self.check_usable(base).is_ok() && !self.starters.lock().contains(&starter);
             if is_due && !self.connections.of(&self.store.tenant(tenant).await?).await?.is_empty() {
                 let settings = HarnessSettings { name: base.label.clone(), ..HarnessSettings::default() };
                 self.store.add_starter_harness(tenant, &base.id, &settings).await?;

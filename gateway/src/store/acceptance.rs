@@ -2,18 +2,19 @@
 
 use serde_json::Value;
 use sqlx::{AnyConnection, Row};
-use terret_protocol::id::{KeyId, TenantId};
+use terret_protocol::id::{KeyId, RunnerId, TenantId};
 use terret_protocol::link::Work;
 use terret_protocol::now_ms;
 use terret_protocol::response::Response;
 
-use super::attempts::{self, Claim};
-use super::engine::Durability;
+use super::blobs::Owning;
+use super::engine::{Durability, Manner};
 use super::log::{self, Batch};
 use super::row::{all, to_json};
 use super::runners::LinkId;
+use super::sessions::{self, Session};
 use super::tasks::{self, Task};
-use super::{Result, Store};
+use super::{Result, Store, attempts};
 
 pub struct NewTask<'a> {
     pub key: &'a KeyId,
@@ -42,7 +43,7 @@ pub struct Idempotency {
 
 #[derive(Debug)]
 pub enum Acceptance {
-    Accepted(Box<Task>),
+    Accepted(Box<(Task, Session)>),
     /// The session is busy, or the idempotency key has been used.
     Conflict,
     SessionGone,
@@ -60,49 +61,32 @@ impl Store {
         let blobs = attachments.chain(task.work.setup.skills.iter().map(|skill| &skill.bundle));
         let digests: Vec<&str> = blobs.map(|blob| blob.digest.as_str()).collect();
 
-        let mut write = if digests.is_empty() {
-            self.write().await?
-        } else {
-            let mut owning = self.owning(tenant, Durability::Synced).await?;
+        let mut write = self.begin(Durability::Synced, Manner::Grouped).await?;
+        if !digests.is_empty() {
+            let mut owning = Owning::new(write, tenant).await?;
             if !owning.own(metadata.session_id.as_str(), digests).await?.is_empty() {
-                return Ok(Acceptance::FileGone);
+                return owning.write.give_up(Acceptance::FileGone).await;
             }
-            owning.write
-        };
-        if !occupy_session(&mut write, tenant, &task).await? {
-            return Ok(Acceptance::SessionGone);
+            write = owning.write;
         }
+        let runner = match task.link {
+            Some(link) if attempts::hold_link(&mut write, link).await? == Some(false) => Some(&link.runner),
+            _ => None,
+        };
+        let Some(session) = occupy_session(&mut write, tenant, &task, runner).await? else {
+            return write.give_up(Acceptance::SessionGone).await;
+        };
         if let Some(interrupted) = task.resumes {
             let later =
                 sqlx::query("SELECT id FROM tasks WHERE session_id = $1 AND harness_position > $2 LIMIT 1");
             let later = later.bind(metadata.session_id.as_str()).bind(interrupted.harness_position as i64);
             if !later.fetch_all(&mut *write).await?.is_empty() {
-                return Ok(Acceptance::NothingToResume);
+                return write.give_up(Acceptance::NothingToResume).await;
             }
         }
-        let counted = sqlx::query(
-            "UPDATE harnesses SET task_count = task_count + 1 WHERE id = $1 RETURNING task_count",
-        );
-        let counted = counted.bind(metadata.harness_id.as_str()).fetch_all(&mut *write).await?;
-        let position: Option<i64> = all(counted, |row| row.try_get("task_count"))?.pop();
-        let inserted = sqlx::query(
-            "INSERT INTO tasks (id, tenant_id, session_id, harness_id, harness_position, key_id, idempotency_key,
-                                request_digest, visibility, fact_count, cancel_requested, created_at, base)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, $10, $11) ON CONFLICT DO NOTHING RETURNING *",
-        )
-        .bind(id.as_str())
-        .bind(tenant.as_str())
-        .bind(metadata.session_id.as_str())
-        .bind(metadata.harness_id.as_str())
-        .bind(position)
-        .bind(task.key.as_str())
-        .bind(task.idempotency.map(|idempotency| idempotency.key.as_str()))
-        .bind(task.idempotency.map(|idempotency| idempotency.request_digest.as_str()))
-        .bind(if task.response.store { "stored" } else { "unstored" })
-        .bind(now_ms()).bind(&task.work.setup.base).fetch_all(&mut *write)
-        .await?;
-        let Some(accepted) = all(inserted, tasks::read)?.pop() else { return Ok(Acceptance::Conflict) };
-
+        let Some(accepted) = insert_task(&mut write, tenant, &task, runner).await? else {
+            return write.give_up(Acceptance::Conflict).await;
+        };
         let content =
             sqlx::query("INSERT INTO task_contents (task_id, response, work, input) VALUES ($1, $2, $3, $4)");
         contents
@@ -111,45 +95,75 @@ impl Store {
             .execute(&mut *write)
             .await?;
         log::insert(&mut write, id, task.created, "[]").await?;
-        let claim = match task.link {
-            Some(link) => Some(attempts::claim(&mut write, &accepted, link).await?),
-            None => None,
-        };
         write.commit().await?;
-        Ok(Acceptance::Accepted(if let Some(Claim::Taken(taken)) = claim {
-            taken
-        } else {
-            Box::new(accepted)
-        }))
+        Ok(Acceptance::Accepted(Box::new((accepted, session))))
     }
 }
 
-/// False if the session to continue is gone.
-async fn occupy_session(write: &mut AnyConnection, tenant: &TenantId, task: &NewTask<'_>) -> Result<bool> {
+/// None if the session to continue is gone.
+async fn occupy_session(
+    write: &mut AnyConnection,
+    tenant: &TenantId,
+    task: &NewTask<'_>,
+    runner: Option<&RunnerId>,
+) -> Result<Option<Session>> {
     let metadata = &task.response.metadata;
     let models: Vec<&String> = task.work.earlier_models.iter().chain([&task.work.setup.model]).collect();
     let sql = match task.new_session {
         None => {
-            "UPDATE sessions SET status = 'in_progress', updated_at = $3, models = $4
-             WHERE tenant_id = $1 AND id = $2 AND status <> 'expired'"
+            "UPDATE sessions SET status = 'in_progress', updated_at = $3, models = $4, runner_id = COALESCE($5, runner_id),
+                 residence = CASE WHEN COALESCE(runner_id, '') <> $5 THEN $6 ELSE residence END
+             WHERE tenant_id = $1 AND id = $2 AND status <> 'expired' RETURNING *"
         }
         Some(_) => {
-            "INSERT INTO sessions (tenant_id, id, status, updated_at, created_at, models, harness_id, title, lower_title, directory, title_task_id)
-             VALUES ($1, $2, 'in_progress', $3, $3, $4, $5, $6, $7, $8, $9)"
+            "INSERT INTO sessions (tenant_id, id, status, updated_at, created_at, models, runner_id, residence, title_task_id,
+                                   harness_id, title, lower_title, directory)
+             VALUES ($1, $2, 'in_progress', $3, $3, $4, $5, $6, $6, $7, $8, $9, $10) RETURNING *"
         }
     };
     let mut query = sqlx::query(sql)
         .bind(tenant.as_str())
         .bind(metadata.session_id.as_str())
         .bind(now_ms())
-        .bind(to_json(&models)?);
+        .bind(to_json(&models)?)
+        .bind(runner.map(RunnerId::as_str))
+        .bind(task.response.id.as_str());
     if let Some(NewSession { title, directory }) = &task.new_session {
-        query = query
-            .bind(metadata.harness_id.as_str())
-            .bind(title)
-            .bind(title.to_lowercase())
-            .bind(directory)
-            .bind(task.response.id.as_str());
+        query =
+            query.bind(metadata.harness_id.as_str()).bind(title).bind(title.to_lowercase()).bind(directory);
     }
-    Ok(query.execute(write).await?.rows_affected() > 0)
+    Ok(all(query.fetch_all(write).await?, sessions::read)?.pop())
+}
+
+/// None if the session is busy, or the idempotency key has been used.
+async fn insert_task(
+    write: &mut AnyConnection,
+    tenant: &TenantId,
+    task: &NewTask<'_>,
+    runner: Option<&RunnerId>,
+) -> Result<Option<Task>> {
+    let (metadata, now) = (&task.response.metadata, now_ms());
+    let counted =
+        sqlx::query("UPDATE harnesses SET task_count = task_count + 1 WHERE id = $1 RETURNING task_count");
+    let counted = counted.bind(metadata.harness_id.as_str()).fetch_all(&mut *write).await?;
+    let position: Option<i64> = all(counted, |row| row.try_get("task_count"))?.pop();
+    let inserted = sqlx::query(
+        "INSERT INTO tasks (id, tenant_id, session_id, harness_id, harness_position, key_id, idempotency_key,
+                            request_digest, visibility, fact_count, cancel_requested, created_at, base, runner_id, started_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, $10, $11, $12, $13) ON CONFLICT DO NOTHING RETURNING *",
+    )
+    .bind(task.response.id.as_str())
+    .bind(tenant.as_str())
+    .bind(metadata.session_id.as_str())
+    .bind(metadata.harness_id.as_str())
+    .bind(position)
+    .bind(task.key.as_str())
+    .bind(task.idempotency.map(|idempotency| idempotency.key.as_str()))
+    .bind(task.idempotency.map(|idempotency| idempotency.request_digest.as_str()))
+    .bind(if task.response.store { "stored" } else { "unstored" })
+    .bind(now)
+    .bind(&task.work.setup.base)
+    .bind(runner.map(RunnerId::as_str))
+    .bind(runner.map(|_| now));
+    Ok(all(inserted.fetch_all(write).await?, tasks::read)?.pop())
 }

@@ -6,7 +6,7 @@ use terret_protocol::id::{ResponseId, RunnerId, TenantId};
 use terret_protocol::now_ms;
 use utoipa::ToSchema;
 
-use super::engine::{Durability, Write};
+use super::engine::{Durability, Manner, Write};
 use super::row::{Columns, all, to_json};
 use super::runners::LinkId;
 use super::tasks::{self, Task};
@@ -66,14 +66,20 @@ impl Task {
     }
 }
 
-/// Claiming twice for one link is claiming once. Unless it is taken, nothing has been written.
-pub(super) async fn claim(write: &mut Write, task: &Task, link: &LinkId) -> Result<Claim> {
-    // The lock makes a new link's hello wait, so it sees every claim of the link before.
+/// Whether the runner is draining, or None if that is not its link. The lock makes a new link's hello wait, so it
+/// sees every claim of the link before.
+pub(super) async fn hold_link(write: &mut Write, link: &LinkId) -> Result<Option<bool>> {
     let sql = format!("SELECT draining FROM runners WHERE id = $1 AND link = $2{}", write.keeping_keys());
     let runner = sqlx::query(AssertSqlSafe(sql)).bind(link.runner.as_str()).bind(link.number);
-    let Some(runner) = runner.fetch_all(&mut **write).await?.pop() else { return Ok(Claim::Unlinked) };
-    if runner.count("draining")? > 0 && task.runner.is_none() {
-        return Ok(Claim::Draining);
+    runner.fetch_optional(&mut **write).await?.map(|runner| Ok(runner.count("draining")? > 0)).transpose()
+}
+
+/// Claiming twice for one link is claiming once. Unless it is taken, nothing has been written.
+async fn claim(write: &mut Write, task: &Task, link: &LinkId) -> Result<Claim> {
+    match hold_link(write, link).await? {
+        None => return Ok(Claim::Unlinked),
+        Some(true) if task.runner.is_none() => return Ok(Claim::Draining),
+        Some(_) => {}
     }
     let taken = sqlx::query(
         "UPDATE tasks SET runner_id = $2, started_at = $3 WHERE id = $1 AND finished_at IS NULL
@@ -142,7 +148,7 @@ impl Store {
     ) -> Result<Claim> {
         let Some(task) = self.task(tenant, id).await? else { return Ok(Claim::Gone) };
         let mut write = match max_running {
-            None => self.write().await?,
+            None => self.begin(Durability::Synced, Manner::Grouped).await?,
             Some(limit) => {
                 let mut write = self.write_for_tenant(tenant, Durability::Synced).await?;
                 let running = sqlx::query(
@@ -186,6 +192,18 @@ impl Store {
                 checkpoints: row.count("checkpoint")?,
             })
         })
+    }
+
+    /// Whether there is more to the unheld tasks than that many which wait, all of them since after `overdue_ms`.
+    /// It costs a small part of reading them.
+    pub async fn queue_differs_of_any_tenant(&self, waiting: usize, overdue_ms: i64) -> Result<bool> {
+        let counts = sqlx::query(
+            "SELECT COUNT(*) AS unheld,
+                 COUNT(CASE WHEN cancel_requested > 0 OR started_at IS NOT NULL OR created_at <= $1 THEN 1 END) AS doomed
+             FROM tasks WHERE runner_id IS NULL AND finished_at IS NULL",
+        );
+        let counts = counts.bind(overdue_ms).fetch_one(&self.pool).await?;
+        Ok(counts.count("unheld")? != waiting as u64 || counts.count("doomed")? > 0)
     }
 
     /// For a restored database. Even a task that was waiting may have run since the backup.

@@ -9,9 +9,9 @@ use terret_protocol::id::TenantId;
 use terret_protocol::now_ms;
 
 use super::bulk::{Bulk, Cell};
-use super::engine::{Durability, Write};
+use super::engine::{Durability, Manner, Write};
 use super::row::{Columns, all};
-use super::{Result, Store};
+use super::{Result, Store, tenants};
 
 /// How long something that is under way may keep bytes before it counts as abandoned.
 const UNDER_WAY_MS: i64 = 24 * 60 * 60 * 1000;
@@ -26,7 +26,12 @@ pub(super) struct Owning<'a> {
     tenant: &'a TenantId,
 }
 
-impl Owning<'_> {
+impl<'a> Owning<'a> {
+    /// Takes the tenant's row first, so that nobody frees a blob while another takes it up.
+    pub async fn new(mut write: Write, tenant: &'a TenantId) -> Result<Self> {
+        tenants::lock(&mut write, tenant).await.map(|()| Self { write, tenant })
+    }
+
     /// Makes `owner` an owner of those of `digests` that are stored, and returns the others.
     pub async fn own(&mut self, owner: &str, digests: impl IntoIterator<Item = &str>) -> Result<Vec<String>> {
         self.own_until(owner, digests.into_iter().collect(), None).await
@@ -122,25 +127,27 @@ async fn untrash(write: &mut Write, locations: &[String]) -> Result<()> {
 }
 
 impl Store {
-    /// Takes the tenant's row first, so that nobody frees a blob while another takes it up.
     pub(super) async fn owning<'a>(
         &self,
         tenant: &'a TenantId,
         durability: Durability,
     ) -> Result<Owning<'a>> {
-        Ok(Owning { write: self.write_for_tenant(tenant, durability).await?, tenant })
+        Owning::new(self.write_with(durability).await?, tenant).await
     }
 
     /// Notes where objects are about to be written, so that they are deleted if nothing comes of them.
     pub async fn expect_objects(&self, locations: &[String]) -> Result<()> {
-        let mut write = self.write_with(Durability::Unsynced).await?;
+        let mut write = self.begin(Durability::Unsynced, Manner::Grouped).await?;
         trash(&mut write, locations, now_ms() + UNDER_WAY_MS).await?;
         write.commit().await
     }
 
+    /// Makes those of them due that have not become blobs.
     pub async fn abandon_objects(&self, locations: &[String]) -> Result<()> {
         let mut write = self.write_with(Durability::Unsynced).await?;
-        trash(&mut write, locations, 0).await?;
+        let due = Bulk::new("UPDATE trash SET due_at = 0 WHERE due_at > 0 AND location IN ({list})", []);
+        due.over(&mut write, locations).await?;
+        write.fills_trash = true;
         write.commit().await
     }
 
@@ -152,7 +159,8 @@ impl Store {
         blobs: &[Blob],
         locations: &[String],
     ) -> Result<()> {
-        let mut owning = self.owning(tenant, Durability::Unsynced).await?;
+        let mut owning =
+            Owning::new(self.begin(Durability::Unsynced, Manner::Grouped).await?, tenant).await?;
         let row = |(blob, location): (&Blob, &String)| -> [Cell; 4] {
             [
                 tenant.as_str().into(),
@@ -182,7 +190,8 @@ impl Store {
         holder: &str,
         digests: &[String],
     ) -> Result<Vec<String>> {
-        let mut owning = self.owning(tenant, Durability::Unsynced).await?;
+        let mut owning =
+            Owning::new(self.begin(Durability::Unsynced, Manner::Grouped).await?, tenant).await?;
         let missing = owning.hold(holder, digests.iter().map(String::as_str).collect()).await?;
         owning.commit().await?;
         Ok(missing)

@@ -10,6 +10,7 @@ use super::Result;
 pub(super) type Statement<'q> = Query<'q, Any, AnyArguments>;
 
 const ITEMS_PER_STATEMENT: usize = 250;
+const MAX_CACHED_ITEMS: usize = 2;
 /// Where a statement's list of values goes.
 const LIST: &str = "{list}";
 
@@ -76,8 +77,9 @@ impl Bulk {
                 format!("{open}{}{close}", cells.join(","))
             };
             let list = (0..chunk.len()).map(placeholders).collect::<Vec<_>>().join(",");
-            // Only placeholders are spliced in. Each length is another statement, not worth caching.
-            let statement = sqlx::query(AssertSqlSafe(self.sql.replace(LIST, &list))).persistent(false);
+            // Only placeholders are spliced in. Each length is another statement, and few are worth caching.
+            let statement = sqlx::query(AssertSqlSafe(self.sql.replace(LIST, &list)))
+                .persistent(chunk.len() <= MAX_CACHED_ITEMS);
             let statement = self.fixed.iter().chain(chunk.iter().flatten()).fold(statement, bind);
             returned.extend(statement.fetch_all(&mut *connection).await?);
         }

@@ -10,7 +10,7 @@ use terret_protocol::link::{Attachment, Work};
 
 use super::blobs::Owning;
 use super::bulk::{Bulk, Cell};
-use super::engine::Durability;
+use super::engine::{Durability, Manner};
 use super::files::{self, ArtifactChanges, ArtifactLimits};
 use super::row::{Columns, all, to_json};
 use super::tasks::Task;
@@ -66,7 +66,8 @@ impl Store {
     ) -> Result<Stored> {
         let (session, number) = (task.session_id.as_str(), *number as i64);
         // Synced, because it frees blobs that the checkpoint before it needs.
-        let mut owning = self.owning(&task.tenant, Durability::Synced).await?;
+        let mut owning =
+            Owning::new(self.begin(Durability::Synced, Manner::Grouped).await?, &task.tenant).await?;
         // First, because an update that waits for a row does not run its subquery again.
         sessions::lock(&mut owning.write, &task.session_id).await?;
         let advanced = sqlx::query(
@@ -94,12 +95,15 @@ impl Store {
                 .bind(task.id.as_str())
                 .fetch_optional(&mut *owning.write)
                 .await?;
-            return Ok(repeat.map_or(Stored::Refused, |_| Stored::Yes { unlisted: 0 }));
+            return owning
+                .write
+                .give_up(repeat.map_or(Stored::Refused, |_| Stored::Yes { unlisted: 0 }))
+                .await;
         }
         let digests: Vec<&str> =
             changes.written.iter().filter_map(content).map(|blob| blob.digest.as_str()).collect();
         if !owning.own(session, digests).await?.is_empty() {
-            return Ok(Stored::Refused);
+            return owning.write.give_up(Stored::Refused).await;
         }
         let earlier = replace_entries(&mut owning, session, number, changes).await?;
         let unlisted = files::change_artifacts(&mut owning.write, task, artifacts(&earlier), limits).await?;
@@ -117,7 +121,9 @@ async fn replace_entries(
 ) -> Result<Earlier> {
     let paths =
         changes.written.iter().map(|entry| &entry.path).chain(&changes.removed).map(EncodedPath::as_str);
-    let (home, workspace): (Vec<&str>, Vec<&str>) = paths.partition(|path| path.starts_with("home/"));
+    // The first checkpoint replaces nothing.
+    let (home, workspace): (Vec<&str>, Vec<&str>) =
+        paths.filter(|_| number > 1).partition(|path| path.starts_with("home/"));
 
     // A CLI's transcript grows with every turn, so keeping each version would cost the square of its size.
     let sql = "DELETE FROM entries WHERE session_id = $1 AND until_checkpoint IS NULL AND path IN ({list}) RETURNING path, digest";

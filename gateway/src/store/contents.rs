@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sqlx::Row;
 use sqlx::any::AnyRow;
-use terret_protocol::id::ResponseId;
+use terret_protocol::id::{ResponseId, TenantId};
 use terret_protocol::link::Work;
 use terret_protocol::response::Response;
 
@@ -22,6 +22,15 @@ impl Store {
     pub async fn response_json(&self, task: &Task) -> Result<Option<String>> {
         let row = self.content("SELECT response FROM task_contents WHERE task_id = $1", task).await?;
         row.map(|row| row.try_get("response")).transpose()
+    }
+
+    /// The response of a task that has ended and can be read back, in one query.
+    pub async fn finished_response_json(&self, tenant: &TenantId, id: &ResponseId) -> Result<Option<String>> {
+        let response = sqlx::query_scalar(
+            "SELECT response FROM tasks JOIN task_contents ON task_id = id
+             WHERE tenant_id = $1 AND id = $2 AND visibility = 'stored' AND finished_at IS NOT NULL",
+        );
+        response.bind(tenant.as_str()).bind(id.as_str()).fetch_optional(&self.pool).await
     }
 
     pub async fn has_contents(&self, task: &Task) -> Result<bool> {

@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 use sqlx::{Any, AssertSqlSafe, Row, Transaction};
 use terret_protocol::now_ms;
 
-use super::engine::Write;
+use super::engine::{Durability, Manner, Write};
 use super::schema::{Schema, Table};
 use super::{Result, Store};
 
@@ -106,7 +106,7 @@ impl Store {
     pub async fn snapshot_of_any_tenant(&self) -> Result<Snapshot> {
         let begin =
             if self.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" };
-        let mut transaction = self.pool.begin_with(begin).await?;
+        let mut transaction = self.pool.source.begin_with(begin).await?;
         let mut schema = self.schema_in(&mut transaction).await?;
         schema.tables.retain(|table| !TRANSIENT.contains(&table.name.as_str()));
         Ok(Snapshot { transaction, schema })
@@ -136,7 +136,7 @@ impl Store {
     }
 
     pub async fn fill(&self) -> Result<Filling> {
-        self.write_at_leisure().await.map(Filling)
+        self.begin(Durability::Synced, Manner::Leisurely).await.map(Filling)
     }
 
     pub async fn finish_restore(&self) -> Result<()> {

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{Migration, MigrationType, Migrator};
-use sqlx::{Any, AnyConnection, AnyPool, SqlSafeStr, Transaction};
-use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
+use sqlx::{Any, AnyConnection, Connection, SqlSafeStr, Transaction};
+use tokio::sync::Notify;
 
 use super::Result;
+use super::pool::Pool;
+use super::writer::{Loan, Writer};
 
 const MIGRATIONS: &[(&str, &str)] = &[
     ("initial", include_str!("../../migrations/0001_initial.sql")),
@@ -17,34 +19,26 @@ const MIGRATIONS: &[(&str, &str)] = &[
 ];
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 
-const SQLITE_READERS: u32 = 4;
+const SQLITE_READERS: usize = 4;
+const SQLITE_SETTINGS: &str =
+    "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON";
 const POSTGRES_CONNECTIONS: u32 = 16;
 const RESERVED_CONNECTIONS: u32 = 4;
 /// How long a query waits for a connection before the database counts as out of reach.
 const POSTGRES_PATIENCE: Duration = Duration::from_secs(5);
+/// A connection that was in use this recently is taken to be alive, which saves a round trip.
+const POSTGRES_FRESHNESS: Duration = Duration::from_millis(100);
 /// A gateway that freezes or is cut off in mid-transaction must not keep its locks from the others.
 const POSTGRES_BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'";
-const SQLITE_SYNCED: &str = "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL";
-const SQLITE_UNSYNCED: &str =
-    "PRAGMA busy_timeout = 10000; PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL";
 
 #[derive(Clone)]
 pub struct Store {
-    pub(super) pool: AnyPool,
+    pub(super) pool: Pool,
     /// For leases, which must not wait for a connection behind requests.
-    pub(super) reserved: AnyPool,
-    sqlite: Option<SqliteWriters>,
+    pub(super) reserved: Pool,
+    sqlite: Option<Writer>,
     /// Told when a commit has left objects to delete.
     pub trash_filled: Arc<Notify>,
-}
-
-/// SQLite has one writer at a time, and makes the others sleep and retry. Queueing here is fair and
-/// prompt. Whether a commit is synced is a setting of the connection, hence two of them.
-#[derive(Clone)]
-struct SqliteWriters {
-    turn: Arc<Mutex<()>>,
-    synced: AnyPool,
-    unsynced: AnyPool,
 }
 
 /// Whether a commit must survive the loss of power, and not only the death of the process.
@@ -54,11 +48,26 @@ pub(super) enum Durability {
     Unsynced,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Manner {
+    Ordinary,
+    /// It may share a commit with those before it, and so read what they have not yet committed. To act on what
+    /// it read, it has to end in `commit` or `give_up`.
+    Grouped,
+    Lease,
+    /// It may wait on something other than the database.
+    Leisurely,
+}
+
 pub(super) struct Write {
-    transaction: Transaction<'static, Any>,
-    turn: Option<OwnedMutexGuard<()>>,
+    transaction: Open,
     trash_filled: Arc<Notify>,
     pub fills_trash: bool,
+}
+
+enum Open {
+    Postgres(Transaction<'static, Any>),
+    Sqlite(Loan),
 }
 
 impl Store {
@@ -76,24 +85,26 @@ impl Store {
     /// Leaves the schema as it is.
     pub async fn connect(url: &str) -> Result<Self> {
         sqlx::any::install_default_drivers();
-        Ok(if url.starts_with("sqlite:") {
-            let synced = sqlite_pool(url, 1, SQLITE_SYNCED).await?;
-            let unsynced = sqlite_pool(url, 1, SQLITE_UNSYNCED).await?;
-            let pool = sqlite_pool(url, SQLITE_READERS, SQLITE_UNSYNCED).await?;
-            Self {
-                reserved: pool.clone(),
-                pool,
-                trash_filled: Arc::default(),
-                sqlite: Some(SqliteWriters { turn: Arc::default(), synced, unsynced }),
-            }
-        } else {
-            let options = AnyPoolOptions::new().acquire_timeout(POSTGRES_PATIENCE);
-            Self {
-                pool: options.clone().max_connections(POSTGRES_CONNECTIONS).connect(url).await?,
-                reserved: options.max_connections(RESERVED_CONNECTIONS).connect_lazy(url)?,
-                sqlite: None,
-                trash_filled: Arc::default(),
-            }
+        let (options, trash_filled) = (AnyPoolOptions::new().test_before_acquire(false), Arc::default());
+        if url.starts_with("sqlite:") {
+            let options = options.after_connect(|connection, _| {
+                Box::pin(async { sqlx::raw_sql(SQLITE_SETTINGS).execute(connection).await.map(drop) })
+            });
+            let source = options.connect(url).await?;
+            let writer = Writer::start(source.acquire().await?.detach());
+            let pool = Pool::keeping(source, SQLITE_READERS);
+            return Ok(Self { reserved: pool.clone(), pool, sqlite: Some(writer), trash_filled });
+        }
+        let options = options.acquire_timeout(POSTGRES_PATIENCE).before_acquire(|connection, about| {
+            Box::pin(
+                async move { Ok(about.idle_for < POSTGRES_FRESHNESS || connection.ping().await.is_ok()) },
+            )
+        });
+        Ok(Self {
+            pool: Pool::new(options.clone().max_connections(POSTGRES_CONNECTIONS).connect(url).await?),
+            reserved: Pool::new(options.max_connections(RESERVED_CONNECTIONS).connect_lazy(url)?),
+            sqlite: None,
+            trash_filled,
         })
     }
 
@@ -101,8 +112,7 @@ impl Store {
         let migrations = MIGRATIONS.iter().take(version).zip(1..).map(|(&(name, sql), version)| {
             Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
         });
-        let writer = self.sqlite.as_ref().map_or(&self.pool, |writers| &writers.synced);
-        Ok(Migrator::with_migrations(migrations.collect()).run(writer).await?)
+        Ok(Migrator::with_migrations(migrations.collect()).run(&self.pool.source).await?)
     }
 
     pub(super) fn is_sqlite(&self) -> bool {
@@ -114,30 +124,18 @@ impl Store {
     }
 
     pub(super) async fn write_with(&self, durability: Durability) -> Result<Write> {
-        self.begin(&self.pool, POSTGRES_BEGIN, durability).await
+        self.begin(durability, Manner::Ordinary).await
     }
 
-    pub(super) async fn write_lease(&self, durability: Durability) -> Result<Write> {
-        self.begin(&self.reserved, POSTGRES_BEGIN, durability).await
-    }
-
-    /// For a transaction that may wait on something other than the database.
-    pub(super) async fn write_at_leisure(&self) -> Result<Write> {
-        self.begin(&self.pool, "BEGIN", Durability::Synced).await
-    }
-
-    async fn begin(&self, postgres: &AnyPool, begin: &'static str, durability: Durability) -> Result<Write> {
-        let write = |transaction, turn| Write {
-            transaction,
-            turn,
-            trash_filled: self.trash_filled.clone(),
-            fills_trash: false,
+    pub(super) async fn begin(&self, durability: Durability, manner: Manner) -> Result<Write> {
+        let transaction = match (&self.sqlite, manner) {
+            (Some(writer), _) => Open::Sqlite(writer.begin(durability, manner == Manner::Grouped).await?),
+            // PostgreSQL can crash while runners and clients live on, so it may lose nothing that they were told.
+            (None, Manner::Lease) => Open::Postgres(self.reserved.source.begin_with(POSTGRES_BEGIN).await?),
+            (None, Manner::Leisurely) => Open::Postgres(self.pool.source.begin().await?),
+            (None, _) => Open::Postgres(self.pool.source.begin_with(POSTGRES_BEGIN).await?),
         };
-        // PostgreSQL can crash while runners and clients live on, so it may lose nothing that they were told.
-        let Some(writers) = &self.sqlite else { return Ok(write(postgres.begin_with(begin).await?, None)) };
-        let turn = writers.turn.clone().lock_owned().await;
-        let pool = if durability == Durability::Synced { &writers.synced } else { &writers.unsynced };
-        Ok(write(pool.begin_with("BEGIN IMMEDIATE").await?, Some(turn)))
+        Ok(Write { transaction, trash_filled: self.trash_filled.clone(), fills_trash: false })
     }
 
     /// Whether other gateways may be using the database too.
@@ -150,37 +148,37 @@ impl Store {
     }
 }
 
-async fn sqlite_pool(url: &str, connections: u32, pragmas: &'static str) -> Result<AnyPool> {
-    AnyPoolOptions::new()
-        .max_connections(connections)
-        .test_before_acquire(false)
-        .after_connect(move |connection, _| {
-            Box::pin(async move { sqlx::raw_sql(pragmas).execute(connection).await.map(drop) })
-        })
-        .connect(url)
-        .await
-}
-
 impl Write {
     /// Ends a SELECT whose rows must keep their keys until the commit. SQLite has one writer anyway.
     pub(super) fn keeping_keys(&self) -> &'static str {
-        if self.turn.is_some() { "" } else { " FOR KEY SHARE" }
+        if matches!(self.transaction, Open::Postgres(_)) { " FOR KEY SHARE" } else { "" }
     }
 
     /// Runs a statement whose only purpose is its lock.
     pub(super) async fn lock_row(&mut self, sql: &'static str, id: &str) -> Result<()> {
-        if self.turn.is_none() {
-            sqlx::query(sql).bind(id).execute(&mut **self).await?;
+        if let Open::Postgres(transaction) = &mut self.transaction {
+            sqlx::query(sql).bind(id).execute(&mut **transaction).await?;
         }
         Ok(())
     }
 
     pub(super) async fn commit(self) -> Result<()> {
-        self.transaction.commit().await?;
+        match self.transaction {
+            Open::Postgres(transaction) => transaction.commit().await?,
+            Open::Sqlite(loan) => loan.end(true).await?,
+        }
         if self.fills_trash {
             self.trash_filled.notify_one();
         }
         Ok(())
+    }
+
+    /// Undoes its writes, and gives `verdict` once all that it read is committed.
+    pub(super) async fn give_up<T>(self, verdict: T) -> Result<T> {
+        if let Open::Sqlite(loan) = self.transaction {
+            loan.end(false).await?;
+        }
+        Ok(verdict)
     }
 }
 
@@ -188,12 +186,18 @@ impl Deref for Write {
     type Target = AnyConnection;
 
     fn deref(&self) -> &AnyConnection {
-        &self.transaction
+        match &self.transaction {
+            Open::Postgres(transaction) => transaction,
+            Open::Sqlite(loan) => loan.connection(),
+        }
     }
 }
 
 impl DerefMut for Write {
     fn deref_mut(&mut self) -> &mut AnyConnection {
-        &mut self.transaction
+        match &mut self.transaction {
+            Open::Postgres(transaction) => transaction,
+            Open::Sqlite(loan) => loan.connection_mut(),
+        }
     }
 }

@@ -8,7 +8,7 @@ use terret_protocol::id::{ResponseId, RunnerId};
 use terret_protocol::now_ms;
 use terret_protocol::response::{Response, Status};
 
-use super::engine::Durability;
+use super::engine::{Durability, Manner};
 use super::row::{Columns, all, to_json};
 use super::tasks::Task;
 use super::{Result, Store, allowances, usage};
@@ -91,8 +91,9 @@ impl Store {
         let finished = response.status != Status::InProgress;
         let first = batch.fact_count - facts.len() as u64;
         let facts_json = to_json(&facts)?;
-        let mut write =
-            self.write_with(if finished { Durability::Synced } else { Durability::Unsynced }).await?;
+        let mut write = self
+            .begin(if finished { Durability::Synced } else { Durability::Unsynced }, Manner::Grouped)
+            .await?;
         // Every writer takes the session's row before a task's, so that none can deadlock with another.
         for fact in facts {
             match fact {
@@ -120,7 +121,7 @@ impl Store {
         .execute(&mut *write)
         .await?;
         if advanced.rows_affected() == 0 {
-            return Ok(false);
+            return write.give_up(false).await;
         }
         insert(&mut write, &task.id, batch, &facts_json).await?;
         let calls: Vec<_> = facts

@@ -20,6 +20,7 @@ pub mod harnesses;
 pub mod keys;
 pub mod log;
 pub mod master_keys;
+mod pool;
 mod row;
 pub mod runners;
 pub mod schema;
@@ -32,6 +33,7 @@ pub mod tenants;
 mod tests;
 pub mod usage;
 pub mod users;
+mod writer;
 
 pub use engine::{SCHEMA_VERSION, Store};
 use terret_protocol::id::{KeyId, TenantId};

@@ -10,7 +10,7 @@ use terret_protocol::now_ms;
 
 use super::attempts::{AttemptState, abandon, held_by};
 use super::bulk::Bulk;
-use super::engine::Durability;
+use super::engine::{Durability, Manner};
 use super::row::{Columns, all, to_json};
 use super::tasks::Task;
 use super::{Actor, Result, Store, audit};
@@ -82,7 +82,7 @@ impl Store {
     /// Starts a lease, and squares the tasks that the runner was given with those that it has. None if it has
     /// a newer link.
     pub async fn link_runner(&self, hello: &Hello, lease_seconds: u32) -> Result<Option<Holdings>> {
-        let (id, mut write) = (hello.runner.as_str(), self.write_lease(Durability::Synced).await?);
+        let (id, mut write) = (hello.runner.as_str(), self.begin(Durability::Synced, Manner::Lease).await?);
         let before = sqlx::query("UPDATE runners SET link = link WHERE id = $1 RETURNING incarnation");
         let before = before.bind(id).fetch_all(&mut *write).await?;
         let same_process =
@@ -133,7 +133,7 @@ impl Store {
 
     /// Also stores a new report, which a runner first sends once it is ready. False if the link is out of date.
     pub async fn renew_lease(&self, link: &LinkId, report: Option<&RunnerReport>) -> Result<bool> {
-        let mut write = self.write_lease(Durability::Unsynced).await?;
+        let mut write = self.begin(Durability::Unsynced, Manner::Lease).await?;
         let renewed = sqlx::query(
             "UPDATE runners SET renewals = renewals + 1, renewed_at = $3, report = COALESCE($4, report),
                  connected = CASE WHEN $4 IS NULL THEN connected ELSE 1 END
@@ -156,7 +156,7 @@ impl Store {
 
     /// Gives up on a runner and its attempts. False if it has renewed its lease since it was read.
     pub async fn expire_lease(&self, runner: &Runner) -> Result<bool> {
-        let mut write = self.write_lease(Durability::Synced).await?;
+        let mut write = self.begin(Durability::Synced, Manner::Lease).await?;
         let expired = sqlx::query("DELETE FROM runners WHERE id = $1 AND link = $2 AND renewals = $3");
         let expired =
             expired.bind(runner.link.runner.as_str()).bind(runner.link.number).bind(runner.renewals as i64);

@@ -39,7 +39,7 @@ pub struct SessionFilter<'a> {
     pub text: Option<&'a str>,
 }
 
-fn read(row: &AnyRow) -> Result<Session> {
+pub(super) fn read(row: &AnyRow) -> Result<Session> {
     Ok(Session {
         id: row.id("id")?,
         tenant: row.id("tenant_id")?,

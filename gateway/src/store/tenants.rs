@@ -52,6 +52,10 @@ fn read(row: &AnyRow) -> Result<Tenant> {
     })
 }
 
+pub(super) async fn lock(write: &mut Write, tenant: &TenantId) -> Result<()> {
+    write.lock_row("UPDATE tenants SET created_at = created_at WHERE id = $1", tenant.as_str()).await
+}
+
 impl Store {
     /// None if the name is taken.
     pub async fn create_tenant(&self, name: &str, by: Option<KeyId>) -> Result<Option<Tenant>> {
@@ -74,7 +78,7 @@ impl Store {
     /// A transaction that no other such transaction of this tenant overlaps.
     pub(super) async fn write_for_tenant(&self, tenant: &TenantId, durability: Durability) -> Result<Write> {
         let mut write = self.write_with(durability).await?;
-        write.lock_row("UPDATE tenants SET created_at = created_at WHERE id = $1", tenant.as_str()).await?;
+        lock(&mut write, tenant).await?;
         Ok(write)
     }
 

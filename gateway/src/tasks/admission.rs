@@ -21,6 +21,7 @@ use crate::Gateway;
 use crate::access::Caller;
 use crate::cluster::Signal;
 use crate::connections::Reach;
+use crate::dispatch::Means;
 use crate::error::{Error, Resource, Result};
 use crate::store::acceptance::{Acceptance, Idempotency, NewSession, NewTask};
 use crate::store::harnesses::Harness;
@@ -135,6 +136,7 @@ impl Gateway {
             &base.id,
             session.as_ref().and_then(|session| session.runner_id.clone()),
         )?;
+        let mut fold = Fold::new(response.clone());
         let task = NewTask {
             key: &caller.key,
             new_session: session.is_none().then(|| NewSession {
@@ -144,7 +146,7 @@ impl Gateway {
             }),
             idempotency,
             response: &response,
-            created: &Batch::new(0, 1, &Fold::new(response.clone()).take_events())?,
+            created: &Batch::new(0, 1, &fold.take_events())?,
             work: &work,
             input: &items,
             resumes,
@@ -153,16 +155,18 @@ impl Gateway {
         let acceptance = match self.store.accept_task(tenant, task).await {
             Ok(acceptance) => acceptance,
             Err(error) => {
-                ticket.start(None);
+                ticket.doubt();
                 return Err(error.into());
             }
         };
         match acceptance {
-            Acceptance::Accepted(task) => {
+            Acceptance::Accepted(accepted) => {
+                let (task, session) = *accepted;
                 tracing::info!(task = %task.id, harness = %harness.id, model = response.model, "task accepted");
-                ticket.start(Some(&task));
+                let means = Means { harness: &harness.settings, reach: &reach, budgeted };
+                ticket.start(task.clone(), session, work, fold, means).await;
                 self.cluster.announce(Signal::Arrival(harness.id));
-                Ok(*task)
+                Ok(task)
             }
             Acceptance::Conflict => {
                 Err(Error::new(ErrorCode::SessionBusy, "A task is already running in this session."))

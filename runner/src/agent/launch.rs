@@ -100,7 +100,9 @@ impl Agent {
         let write = move |(path, text): (_, String)| {
             writer.write_file(&Path::new("home").join(path), text.as_bytes(), false)
         };
-        tokio::task::spawn_blocking(move || recipe.files.into_iter().try_for_each(write)).await??;
+        if !recipe.files.is_empty() {
+            tokio::task::spawn_blocking(move || recipe.files.into_iter().try_for_each(write)).await??;
+        }
 
         let mut driver = definition.driver.start(&Opening {
             model: &setup.model,

@@ -239,7 +239,7 @@ impl Session {
         if let Ok(Err(error)) = spawn_blocking(move || workspace.close()).await {
             tracing::warn!(directory = self.directory, "cannot store the workspace's index: {error:#}");
         }
-        tracing::info!(directory = self.directory, "session went to sleep");
+        tracing::debug!(directory = self.directory, "session went to sleep");
     }
 
     async fn remove(&mut self) {

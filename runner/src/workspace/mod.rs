@@ -84,6 +84,11 @@ impl Workspace {
     /// Keeps the files if they come from checkpoint `number` in this residence, with whatever an interrupted turn
     /// added, and otherwise restores that.
     pub fn open(cell: Cell, residence: &str, number: u64, transfer: &Transfer) -> anyhow::Result<Self> {
+        if cell.is_new() && number == 0 {
+            let mut workspace = Self::vacant(cell);
+            workspace.serves(residence, number)?;
+            return Ok(workspace);
+        }
         let root = cell.dir();
         let stored = if_present(root.read(INDEX_FILE))?.and_then(|bytes| Index::from_bytes(&bytes));
         if_present(root.remove_file(INDEX_FILE))?;

@@ -145,13 +145,21 @@ impl Remote for Transfer {
         self.line.ask(self.runner.gateway.post(internal::MISSING_BLOBS, &self.attempt, digests))
     }
 
-    fn upload(&self, sizes: &[u64], bytes: Box<dyn Read + Send>) -> io::Result<Vec<String>> {
-        let sizes = sizes.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
-        let (mut writer, reader) = tokio::io::duplex(BUFFER_BYTES);
+    fn takes_unasked(&self) -> bool {
+        true
+    }
+
+    fn upload(&self, sizes: &[u64], mut bytes: Box<dyn Read + Send>) -> io::Result<Vec<String>> {
+        let listed = sizes.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
         let request = self.runner.gateway.request(Method::POST, internal::UPLOAD_BLOBS, &self.attempt);
-        let request = request
-            .query(&[("sizes", sizes)])
-            .body(Body::wrap_stream(ReaderStream::with_capacity(reader, BUFFER_BYTES)));
+        let request = request.query(&[("sizes", listed)]);
+        if sizes.iter().sum::<u64>() <= BUFFER_BYTES as u64 {
+            let mut body = Vec::new();
+            bytes.read_to_end(&mut body)?;
+            return self.line.ask(async { send(request.body(body)).await?.json().await });
+        }
+        let (mut writer, reader) = tokio::io::duplex(BUFFER_BYTES);
+        let request = request.body(Body::wrap_stream(ReaderStream::with_capacity(reader, BUFFER_BYTES)));
         let answer =
             AbortOnDropHandle::new(self.line.runtime.spawn(async { send(request).await?.json().await }));
 

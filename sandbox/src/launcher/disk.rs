@@ -29,7 +29,8 @@ impl Quota {
     pub fn measure(plan: &Plan) -> io::Result<Self> {
         let (root, limit) = (plan.root.clone(), plan.limits.disk_bytes);
         let mut tally = Tally::default();
-        tally.add_session(File::open(&root)?, plan.uid);
+        // A uid starts with nothing in the shared directories.
+        let _ = tally.add_tree(File::open(&root)?, plan.uid, false);
         let pace = Pace { entries: tally.entries, ..Pace::default() };
         Ok(Self { root, uid: plan.uid, limit, ceiling: ceiling(limit, tally.bytes), pace })
     }

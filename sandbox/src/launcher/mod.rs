@@ -1,5 +1,5 @@
 //! The process between the runner and a program. It keeps its privileges, inherits every orphan of the
-//! program, and exits only when it has no descendant left.
+//! program, and is done only when it has no descendant left. It may then be given another program.
 
 mod confine;
 mod disk;
@@ -16,8 +16,9 @@ use std::{
 };
 
 use rustix::{
-    event::{PollFd, PollFlags, poll},
+    event::{PollFd, PollFlags, Timespec, poll},
     io::retry_on_intr,
+    net::{Shutdown, shutdown},
 };
 
 use self::{family::Family, watchdog::Watchdog};
@@ -26,31 +27,49 @@ use crate::{
     wire::{self, Failure, Plan, Report, Step},
 };
 
+/// How long it waits for another program.
+const LINGER: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
+
 /// Runs the launcher. Call it first thing, while the process has a single thread.
 pub fn launcher_main() -> ExitCode {
-    let received = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from).and_then(|channel| {
-        let descriptors = wire::receive_descriptors(&channel)?;
-        Ok((channel, descriptors))
-    });
-    let (channel, mut descriptors) = match received {
-        Ok(received) => received,
+    let mut descriptors = match wire::receive_descriptors(io::stdin()) {
+        Ok(descriptors) => descriptors,
         Err(error) => {
             eprintln!("the launcher takes its instructions from a runner, and got none: {error}");
             return ExitCode::FAILURE;
         }
     };
-    // What stays in `descriptors` is the uid's lock, held until the last descendant is gone.
-    let stdio = descriptors.drain(..descriptors.len().min(3)).collect();
-    match run(&channel, stdio) {
-        Ok(exit) => {
-            report(&channel, &Report::Ended(exit));
-            ExitCode::SUCCESS
-        }
-        Err(failure) => {
-            report(&channel, &Report::Failed(failure));
-            ExitCode::FAILURE
+    while serve(descriptors) {
+        match next_descriptors() {
+            Ok(next) => descriptors = next,
+            Err(_) => return ExitCode::SUCCESS,
         }
     }
+    ExitCode::FAILURE
+}
+
+fn next_descriptors() -> io::Result<Vec<OwnedFd>> {
+    let runner = io::stdin();
+    if retry_on_intr(|| poll(&mut [PollFd::new(&runner, PollFlags::IN)], Some(&LINGER)))? == 0 {
+        // What was sent before this is still received, and a later send fails, so no work is lost.
+        shutdown(&runner, Shutdown::Read)?;
+    }
+    wire::receive_descriptors(runner)
+}
+
+/// Runs one program, and returns with a single thread again. False if it could not be started.
+fn serve(descriptors: Vec<OwnedFd>) -> bool {
+    let mut descriptors = descriptors.into_iter();
+    let Some(channel) = descriptors.next().map(UnixStream::from) else { return false };
+    let mut watchdog = None;
+    let ran = run(&channel, descriptors.by_ref().take(3).collect(), &mut watchdog);
+    // The uid's lock, held until the last descendant is gone.
+    drop(descriptors);
+    let went_well = ran.is_ok();
+    report(&channel, &ran.map_or_else(Report::Failed, Report::Ended));
+    drop(channel);
+    watchdog.map(Watchdog::finish);
+    went_well
 }
 
 fn report(mut channel: &UnixStream, report: &Report) {
@@ -58,7 +77,7 @@ fn report(mut channel: &UnixStream, report: &Report) {
     let _ = wire::line(report).and_then(|line| channel.write_all(&line));
 }
 
-fn run(channel: &UnixStream, stdio: Vec<OwnedFd>) -> Result<Exit, Failure> {
+fn run(channel: &UnixStream, stdio: Vec<OwnedFd>, slot: &mut Option<Watchdog>) -> Result<Exit, Failure> {
     let stdio = stdio.try_into().map_err(|_| "too few arrived").step("receive the pipes")?;
     let mut line = String::new();
     BufReader::new(channel).read_line(&mut line).step("read the command")?;
@@ -68,7 +87,7 @@ fn run(channel: &UnixStream, stdio: Vec<OwnedFd>) -> Result<Exit, Failure> {
     let mut family = Family::found().step("become a subreaper")?;
     let quota = disk::Quota::measure(&plan).step("measure the session directory")?;
     let program = confine::spawn(&plan, stdio)?;
-    let watchdog = Watchdog::start(plan.limits.memory_bytes, quota).step("start the watchdog")?;
+    let watchdog = slot.insert(Watchdog::start(plan.limits.memory_bytes, quota).step("start the watchdog")?);
     report(channel, &Report::Started);
 
     loop {
@@ -80,7 +99,7 @@ fn run(channel: &UnixStream, stdio: Vec<OwnedFd>) -> Result<Exit, Failure> {
         if let Some(status) = family.reap(program) {
             return Ok(status.into());
         } else if over_limit {
-            return Ok(watchdog.verdict());
+            return Ok(slot.take().map_or(Exit::Stopped, Watchdog::finish));
         } else if terminated || hung_up {
             return Ok(Exit::Stopped);
         }

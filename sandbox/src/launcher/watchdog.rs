@@ -3,6 +3,7 @@
 use std::{
     io::{self, PipeReader},
     os::fd::{AsFd, BorrowedFd},
+    sync::mpsc::{self, RecvTimeoutError},
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -20,15 +21,16 @@ const CONFIRMATION: Duration = Duration::from_millis(100);
 pub struct Watchdog {
     finished: PipeReader,
     thread: JoinHandle<Exit>,
+    wanted: mpsc::Sender<()>,
 }
 
 impl Watchdog {
     pub fn start(memory_bytes: u64, mut quota: Quota) -> io::Result<Self> {
         let (finished, running) = io::pipe()?;
+        let (wanted, dismissal) = mpsc::channel();
         let thread = thread::Builder::new().spawn(move || {
             let _running = running;
-            loop {
-                thread::sleep(INTERVAL);
+            while dismissal.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 let usage = Usage::sample();
                 if quota.is_exceeded(usage.cpu_ticks) {
                     return Exit::DiskLimit;
@@ -40,11 +42,14 @@ impl Watchdog {
                     }
                 }
             }
+            Exit::Stopped
         })?;
-        Ok(Self { finished, thread })
+        Ok(Self { finished, thread, wanted })
     }
 
-    pub fn verdict(self) -> Exit {
+    /// Ends its thread, and gives its verdict if it has one.
+    pub fn finish(self) -> Exit {
+        drop(self.wanted);
         self.thread.join().unwrap_or(Exit::Stopped)
     }
 }

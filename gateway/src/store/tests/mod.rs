@@ -88,7 +88,7 @@ impl<'a> Fixture<'a> {
 
     async fn accept(&self, session: Option<&SessionId>, key: Option<&str>, store: bool) -> Task {
         match self.try_accept(session, key, store).await {
-            Acceptance::Accepted(task) => *task,
+            Acceptance::Accepted(accepted) => accepted.0,
             refused => panic!("{refused:?}"),
         }
     }
