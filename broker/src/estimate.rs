@@ -13,8 +13,17 @@ const LEAST_BASE64_BYTES: usize = 1024;
 const OUTPUT_TOKENS_A_SECOND: u64 = 50;
 
 pub fn input(request: &[u8]) -> u64 {
-    let runs = request.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/=-_".contains(byte));
-    let base64: usize = runs.map(<[u8]>::len).filter(|&length| length >= LEAST_BASE64_BYTES).sum();
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=-_".contains(byte);
+    let (mut rest, mut base64) = (request, 0);
+    // Looking from a window's end passes over most of a text unread.
+    while let Some(window) = rest.get(..LEAST_BASE64_BYTES) {
+        if let Some(gap) = window.iter().rposition(|byte| !is_base64(byte)) {
+            rest = &rest[gap + 1..];
+        } else {
+            let run = rest.iter().take_while(|byte| is_base64(byte)).count();
+            (base64, rest) = (base64 + run, &rest[run..]);
+        }
+    }
     ((request.len() - base64).div_ceil(TEXT_BYTES_PER_TOKEN) + base64 / BASE64_BYTES_PER_TOKEN) as u64
 }
 
@@ -32,6 +41,25 @@ pub fn used(reading: &Reading, estimated_input: u64) -> Tokens {
             let input = if tokens.input > 0 { tokens.input } else { estimated_input };
             let seen = reading.output_bytes.div_ceil(TEXT_BYTES_PER_TOKEN) as u64;
             Tokens { input, output: tokens.output.max(seen), ..tokens }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(23), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn only_long_runs_count_as_base64(runs in prop::collection::vec(prop_oneof![0..9usize, 1020..1028usize, 0..3000usize], 0..8)) {
+            let request = runs.iter().map(|&run| "A".repeat(run)).collect::<Vec<_>>().join("\"");
+            let base64: usize = runs.iter().filter(|&&run| run >= 1024).sum();
+            prop_assert_eq!(input(request.as_bytes()) as usize, (request.len() - base64).div_ceil(4) + base64 / 100);
         }
     }
 }

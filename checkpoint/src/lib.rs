@@ -34,11 +34,6 @@ pub trait Remote {
     /// Those of `digests` that are not stored.
     fn missing(&self, digests: &[String]) -> io::Result<Vec<String>>;
 
-    /// Whether a question to it costs about as much as a small upload.
-    fn takes_unasked(&self) -> bool {
-        false
-    }
-
     /// Stores blobs of exactly these sizes, sent back to back. Returns the digests of what arrived.
     fn upload(&self, sizes: &[u64], bytes: Box<dyn Read + Send>) -> io::Result<Vec<String>>;
 
@@ -56,6 +51,8 @@ pub struct Rules {
     pub max_entries: usize,
     /// Bounds the files' logical size, holes included and hard links counted once.
     pub max_bytes: u64,
+    /// Up to this much of what is new in `home` is returned with the changes rather than uploaded.
+    pub max_inline_bytes: u64,
 }
 
 #[derive(Debug, thiserror::Error)]

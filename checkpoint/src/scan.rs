@@ -1,6 +1,9 @@
 //! Makes a checkpoint: lists the directory, reads the files that may have changed and stores what is new.
 
-use std::{collections::HashSet, io::Read};
+use std::{
+    collections::{HashMap, HashSet},
+    io::Read,
+};
 
 use cap_std::fs::Dir;
 use rustix::{fs::Mode, process::geteuid};
@@ -22,6 +25,8 @@ const MAX_ATTEMPTS: usize = 3;
 #[derive(Debug)]
 pub struct Scan {
     pub changes: Changes,
+    /// Content that has to be stored with the changes.
+    pub inline: Vec<Vec<u8>>,
     /// Replaces the previous index once the changes are committed.
     pub index: Index,
     /// Names that could not be saved, other than sockets and excluded ones. A directory counts once.
@@ -34,7 +39,17 @@ pub struct Scan {
 pub fn scan(root: &Dir, previous: &Index, rules: &Rules, remote: &dyn Remote) -> Result<Scan, Error> {
     let Listing { files, others, skipped } = walk::list(root, rules)?;
     let budget = Budget::new(rules);
-    let mut scanner = Scanner { root, rules, remote, budget, entries: others, hashed: Vec::new(), skipped };
+    let mut scanner = Scanner {
+        root,
+        rules,
+        remote,
+        budget,
+        entries: others,
+        hashed: Vec::new(),
+        inline: HashMap::new(),
+        inline_room: rules.max_inline_bytes,
+        skipped,
+    };
     let (cache, mut unread) = (previous.cache(), Vec::new());
     for mut inode in files {
         inode.names.sort_unstable();
@@ -42,7 +57,7 @@ pub fn scan(root: &Dir, previous: &Index, rules: &Rules, remote: &dyn Remote) ->
             Some(hashed) => {
                 scanner.budget.spend(inode.stamp.size)?;
                 let content = Blob { digest: hashed.digest.clone(), size: inode.stamp.size };
-                scanner.record(Version { inode, content, cacheable: true });
+                scanner.record(Version { inode, content, cacheable: true, bytes: None });
             }
             None => unread.push(inode),
         }
@@ -54,7 +69,12 @@ pub fn scan(root: &Dir, previous: &Index, rules: &Rules, remote: &dyn Remote) ->
         }
     }
     let index = Index::new(scanner.entries, scanner.hashed, false);
-    Ok(Scan { changes: index.changes_since(previous), index, skipped: scanner.skipped })
+    Ok(Scan {
+        changes: index.changes_since(previous),
+        inline: scanner.inline.into_values().collect(),
+        index,
+        skipped: scanner.skipped,
+    })
 }
 
 /// A file as it was read.
@@ -63,6 +83,8 @@ struct Version {
     content: Blob,
     /// Any later edit will show in the stamp.
     cacheable: bool,
+    /// Its content, if that can go inline.
+    bytes: Option<Vec<u8>>,
 }
 
 struct Scanner<'a> {
@@ -73,6 +95,9 @@ struct Scanner<'a> {
     budget: Budget,
     entries: Vec<Entry>,
     hashed: Vec<Hashed>,
+    /// By digest.
+    inline: HashMap<String, Vec<u8>>,
+    inline_room: u64,
     skipped: usize,
 }
 
@@ -100,9 +125,13 @@ impl Scanner<'_> {
                         // Borrowing permission has just moved the ctime, and would on every scan.
                         moment = Moment::next(&mut cursor)?;
                     }
-                    let content = buffer.hash(file.take(inode.stamp.size), Error::Io, |_, _| Ok(()))?;
+                    let mut bytes = self.take_inline_room(&inode).then(Vec::new);
+                    let content = buffer.hash(file.take(inode.stamp.size), Error::Io, |piece, _| {
+                        bytes.iter_mut().for_each(|bytes| bytes.extend_from_slice(piece));
+                        Ok(())
+                    })?;
                     let cacheable = content.size == inode.stamp.size && moment.vouches_for(&inode.stamp);
-                    versions.push(Version { inode, content, cacheable });
+                    versions.push(Version { inode, content, cacheable, bytes });
                 }
                 Reached::Gone => {}
                 Reached::Refused => self.skipped += 1,
@@ -111,16 +140,33 @@ impl Scanner<'_> {
         Ok(versions)
     }
 
+    fn take_inline_room(&mut self, inode: &Inode) -> bool {
+        let size = inode.stamp.size.max(1);
+        let fits =
+            size <= self.inline_room && inode.names.iter().all(|name| name.as_str().starts_with("home/"));
+        self.inline_room -= if fits { size } else { 0 };
+        fits
+    }
+
     /// Uploads and records files. Returns those whose content did not arrive as it was read.
     fn store(
         &mut self,
-        versions: Vec<Version>,
+        mut versions: Vec<Version>,
         previous: &Index,
         is_last: bool,
     ) -> Result<Vec<Inode>, Error> {
-        let mut seen: HashSet<&str> = previous.digests().collect();
-        let contents = versions.iter().map(|version| &version.content);
-        let new: Vec<&Blob> = contents.filter(|content| seen.insert(&content.digest)).collect();
+        let known: HashSet<&str> = previous.digests().collect();
+        let mut new = Vec::new();
+        for Version { content, bytes, .. } in &mut versions {
+            if !known.contains(content.digest.as_str()) && !self.inline.contains_key(&content.digest) {
+                match bytes.take() {
+                    Some(bytes) => _ = self.inline.insert(content.digest.clone(), bytes),
+                    None => new.push(content.digest.clone()),
+                }
+            }
+        }
+        new.sort_unstable();
+        new.dedup();
         let missing = upload::missing(self.remote, &new)?;
 
         let (mut sending, mut files) = (HashSet::new(), Vec::new());
@@ -152,7 +198,7 @@ impl Scanner<'_> {
     }
 
     /// Adds an entry for each name. The first in order is the one that the others link to.
-    fn record(&mut self, Version { inode, content, cacheable }: Version) {
+    fn record(&mut self, Version { inode, content, cacheable, .. }: Version) {
         let Inode { names, stamp, mode } = inode;
         let first = names.first().filter(|_| names.len() > 1).cloned();
         for path in names {

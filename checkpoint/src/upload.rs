@@ -7,22 +7,14 @@ use std::{
 };
 
 use cap_std::fs::Dir;
-use terret_protocol::checkpoint::{Blob, EncodedPath, MAX_BLOBS_PER_TRANSFER};
+use terret_protocol::checkpoint::{EncodedPath, MAX_BLOBS_PER_TRANSFER};
 
 use crate::{
     Error, Remote,
     cursor::{Cursor, Reached},
 };
 
-/// Most turns change only a transcript, which is surely new. Asking about it would cost as much as sending it.
-const MAX_UNASKED_BYTES: u64 = 64 << 10;
-
-/// The digests of those that have to be sent.
-pub fn missing(remote: &dyn Remote, blobs: &[&Blob]) -> Result<HashSet<String>, Error> {
-    let digests: Vec<String> = blobs.iter().map(|blob| blob.digest.clone()).collect();
-    if matches!(blobs, [only] if only.size <= MAX_UNASKED_BYTES) && remote.takes_unasked() {
-        return Ok(digests.into_iter().collect());
-    }
+pub fn missing(remote: &dyn Remote, digests: &[String]) -> Result<HashSet<String>, Error> {
     let mut missing = HashSet::new();
     for batch in digests.chunks(MAX_BLOBS_PER_TRANSFER) {
         missing.extend(remote.missing(batch).map_err(Error::Remote)?);

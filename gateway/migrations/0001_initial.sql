@@ -243,7 +243,9 @@ CREATE TABLE blobs (
     tenant_id TEXT NOT NULL REFERENCES tenants (id),
     digest TEXT NOT NULL,
     size BIGINT NOT NULL,
-    location TEXT NOT NULL,
+    location TEXT,
+    -- In place of an object, for the small files of a CLI's own state. It is base64.
+    content TEXT,
     PRIMARY KEY (tenant_id, digest)
 );
 

@@ -38,6 +38,8 @@ pub struct NewCheckpoint {
     /// One more than the checkpoint that `changes` are relative to. Sending one twice stores it once.
     pub number: u64,
     pub changes: Changes,
+    /// The base64 of small files that `changes` names and that have not been uploaded.
+    pub inline: Vec<String>,
     /// Names in the workspace that are the CLI's own, and so not artifacts.
     pub cli_names: Vec<String>,
 }

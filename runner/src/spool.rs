@@ -210,7 +210,8 @@ impl Reporter {
     pub fn report(&self, fact: Fact) {
         let State { tasks, with_unsent, .. } = &mut *self.spool.state.lock();
         let Some(entry) = tasks.get_mut(&self.task) else { return };
-        if entry.sent == entry.kept.len() {
+        // No client sees a conversation's handle, so it waits to share a commit with the next fact.
+        if !matches!(fact, Fact::Conversation(_)) && !with_unsent.contains(&self.task) {
             with_unsent.insert(self.task.clone());
             self.spool.has_news.notify_one();
         }
@@ -292,7 +293,7 @@ mod tests {
             for step in steps.into_iter().chain([3]) {
                 match step {
                     0..3 => {
-                        reported.push(Fact::Conversation(reported.len().to_string()));
+                        reported.push(Fact::Delta(Channel::Answer, reported.len().to_string()));
                         reporter.report(reported[reported.len() - 1].clone());
                     }
                     3 => for batch in spool.take_batches() {

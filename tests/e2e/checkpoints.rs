@@ -137,10 +137,13 @@ async fn the_same_bytes_are_stored_once_in_a_tenant_and_stay_while_they_are_used
     let stack = forgetful().start().await;
     let api = &stack.api;
     let first = api.complete(format!("{WRITE}[[sh:printf own > b]]")).await;
-    let (stored_once, count) = (blobs_holding(&stack, "shared"), blobs(&stack).len());
+    let stored_once = blobs_holding(&stack, "shared");
     assert_eq!(stored_once.len(), 1);
     api.follow_up(&first, "[[sh:touch a; cp a copy]]").await;
-    until("the CLI's older history to be deleted", || blobs(&stack).len() == count).await;
+    let history = api.follow_up(&first, "[[sh:true]]").await;
+    let home = directories(&stack)[0].join("home/.stand-in");
+    let history_bytes = std::fs::read_dir(home).unwrap().next().unwrap().unwrap().metadata().unwrap().len();
+    assert_eq!(stored_bytes(&stack).await, history_bytes + 9, "an older history is kept: {history}");
     let second = api.complete(WRITE).await;
     assert_eq!(blobs_holding(&stack, "shared"), stored_once);
 

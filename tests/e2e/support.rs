@@ -123,7 +123,15 @@ pub async fn until(what: &str, holds: impl Fn() -> bool) {
     eventually(what, async || holds().then_some(())).await;
 }
 
+/// Of the default tenant, with the files that the database holds itself.
+pub async fn stored_bytes(stack: &Stack) -> u64 {
+    let tenants = stack.api.get("/v1/tenants").await.ok();
+    let default = tenants["tenants"].as_array().unwrap().iter().find(|tenant| tenant["name"] == "default");
+    default.unwrap()["stored_bytes"].as_u64().unwrap()
+}
+
 pub async fn until_nothing_is_stored(stack: &Stack) {
     until("the blobs to be deleted", || blobs(stack).is_empty()).await;
+    eventually("no bytes to be counted", async || (stored_bytes(stack).await == 0).then_some(())).await;
     until("the workspaces to be removed", || directories(stack).is_empty()).await;
 }

@@ -117,3 +117,20 @@ fn refreshing_spares_reads_and_hides_no_edit() {
     session.index.refresh(&session.root).unwrap();
     assert_eq!(session.save(), ["+workspace/b"]);
 }
+
+#[test]
+fn small_files_of_home_go_inline_while_there_is_room() {
+    let mut session = Session::new();
+    session.rules.max_inline_bytes = 5;
+    session.sh("printf one > ../home/a; printf two > ../home/b; printf w > c");
+    let scan = session.scan().unwrap();
+    let [inline] = &scan.inline[..] else { panic!("{:?}", scan.inline) };
+    assert!([b"one", b"two"].iter().any(|content| content[..] == inline[..]));
+
+    let files = scan.changes.written.iter().filter_map(|entry| match &entry.kind {
+        terret_protocol::checkpoint::Kind::File { content, .. } => Some(content.digest.clone()),
+        _ => None,
+    });
+    let unsent = terret_checkpoint::Remote::missing(&session.remote, &files.collect::<Vec<_>>()).unwrap();
+    assert_eq!(unsent.len(), 1);
+}

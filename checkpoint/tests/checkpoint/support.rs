@@ -85,7 +85,13 @@ impl Session {
         let temporary = TempDir::new().unwrap();
         let root = Dir::open_ambient_dir(temporary.path(), ambient_authority()).unwrap();
         ["home", "workspace", "tmp"].iter().for_each(|area| root.create_dir(area).unwrap());
-        let rules = Rules { owner: None, excluded: Vec::new(), max_entries: 10_000, max_bytes: 1 << 30 };
+        let rules = Rules {
+            owner: None,
+            excluded: Vec::new(),
+            max_entries: 10_000,
+            max_bytes: 1 << 30,
+            max_inline_bytes: 0,
+        };
         Self {
             temporary,
             root,
@@ -111,7 +117,7 @@ impl Session {
 
     /// Scans and commits. Describes the changes as `+path` and `-path`, and skipped names as `?count`.
     pub fn save(&mut self) -> Vec<String> {
-        let Scan { changes, index, skipped } = self.scan().unwrap();
+        let Scan { changes, index, skipped, .. } = self.scan().unwrap();
         self.index = index;
         let mut summary = Vec::new();
         for entry in changes.written {

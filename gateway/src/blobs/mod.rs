@@ -28,6 +28,7 @@ pub use self::copying::Import;
 pub use self::place::BlobPlace;
 use crate::error::{Error, Result};
 use crate::store::Store;
+use crate::store::blobs::Whereabouts;
 
 /// An object up to this size is written in one request, and a larger one in parts of it.
 const PART_BYTES: usize = 5 << 20;
@@ -187,18 +188,11 @@ impl Blobs {
         range: Option<Range<u64>>,
     ) -> Result<ByteStream> {
         let locations = self.store.blob_locations(tenant, &digests).await?;
-        let path = |digest: &String| locations.get(digest).map(|location| Path::from(location.as_str()));
-        let paths: Option<Vec<Path>> = digests.iter().map(path).collect();
-        let paths = paths.ok_or_else(|| Error::internal("a blob is missing"))?;
+        let places: Option<Vec<_>> = digests.iter().map(|digest| locations.get(digest).cloned()).collect();
+        let places = places.ok_or_else(|| Error::internal("a blob is missing"))?;
         let objects = self.objects.clone();
-        let open = move |path: Path| {
-            let (objects, options) = (
-                objects.clone(),
-                GetOptions { range: range.clone().map(Into::into), ..GetOptions::default() },
-            );
-            async move { chunks(objects.get_opts(&path, options).await?) }
-        };
-        let mut opened = stream::iter(paths).then(open).boxed();
+        let mut opened =
+            stream::iter(places).then(move |place| open(objects.clone(), place, range.clone())).boxed();
         let first = opened.try_next().await?;
         Ok(stream::iter(first.map(Ok)).chain(opened).try_flatten().boxed())
     }
@@ -243,6 +237,24 @@ impl Blobs {
             _ = tokio::fs::remove_file(directory.join(format!("{location}#1"))).await;
         }
         Ok(())
+    }
+}
+
+async fn open(
+    objects: Arc<dyn ObjectStore>,
+    place: Whereabouts,
+    range: Option<Range<u64>>,
+) -> Result<ByteStream> {
+    match place {
+        Whereabouts::Object(location) => {
+            let options = GetOptions { range: range.map(Into::into), ..GetOptions::default() };
+            chunks(objects.get_opts(&Path::from(location), options).await?)
+        }
+        Whereabouts::Inline(bytes) => {
+            let within = |offset: u64| offset.min(bytes.len() as u64) as usize;
+            let range = range.map_or(0..bytes.len(), |range| within(range.start)..within(range.end));
+            Ok(stream::iter([Ok(Bytes::from(bytes).slice(range))]).boxed())
+        }
     }
 }
 

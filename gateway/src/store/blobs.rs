@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use sha2::{Digest, Sha256};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 use terret_protocol::checkpoint::Blob;
@@ -10,14 +12,25 @@ use terret_protocol::now_ms;
 
 use super::bulk::{Bulk, Cell};
 use super::engine::{Durability, Manner, Write};
-use super::row::{Columns, all};
+use super::row::Columns;
 use super::{Result, Store, tenants};
 
 /// How long something that is under way may keep bytes before it counts as abandoned.
 const UNDER_WAY_MS: i64 = 24 * 60 * 60 * 1000;
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum Whereabouts {
+    Object(String),
+    Inline(Vec<u8>),
+}
+
+/// Its values that are not null.
 fn column(rows: Vec<AnyRow>, name: &str) -> Result<Vec<String>> {
-    all(rows, |row| row.try_get(name))
+    rows.iter().filter_map(|row| row.try_get::<Option<String>, _>(name).transpose()).collect()
+}
+
+fn decode(base64: &str) -> Result<Vec<u8>> {
+    BASE64_STANDARD.decode(base64).map_err(|error| sqlx::Error::Decode(error.into()))
 }
 
 /// A transaction that may change who owns a tenant's blobs.
@@ -35,6 +48,27 @@ impl<'a> Owning<'a> {
     /// Makes `owner` an owner of those of `digests` that are stored, and returns the others.
     pub async fn own(&mut self, owner: &str, digests: impl IntoIterator<Item = &str>) -> Result<Vec<String>> {
         self.own_until(owner, digests.into_iter().collect(), None).await
+    }
+
+    /// Stores those of `contents`, which are base64, that are `wanted`. The caller has to give them an owner.
+    pub async fn add_inline(&mut self, contents: &[String], wanted: &[&str]) -> Result<()> {
+        let (wanted, mut rows): (HashSet<_>, _) = (wanted.iter().copied().collect(), Vec::new());
+        for content in contents {
+            let bytes = decode(content)?;
+            let digest = hex::encode(Sha256::digest(&bytes));
+            if wanted.contains(digest.as_str()) {
+                let size = bytes.len() as i64;
+                rows.push([
+                    self.tenant.as_str().into(),
+                    digest.as_str().into(),
+                    size.into(),
+                    content.as_str().into(),
+                ]);
+            }
+        }
+        let sql = "INSERT INTO blobs (tenant_id, digest, size, content) VALUES {list} ON CONFLICT DO NOTHING RETURNING size";
+        let added = Bulk::new(sql, []).insert(&mut self.write, rows).await?;
+        self.count_stored(&added, 1).await
     }
 
     /// Like `own`, for a while. What arrives for a task that has ended can join no checkpoint, and is let go.
@@ -208,13 +242,17 @@ impl Store {
         &self,
         tenant: &TenantId,
         digests: &[String],
-    ) -> Result<HashMap<String, String>> {
+    ) -> Result<HashMap<String, Whereabouts>> {
         let statement = Bulk::new(
-            "SELECT digest, location FROM blobs WHERE tenant_id = $1 AND digest IN ({list})",
+            "SELECT digest, location, content FROM blobs WHERE tenant_id = $1 AND digest IN ({list})",
             [tenant.as_str().into()],
         );
         let rows = statement.over(&mut *self.pool.acquire().await?, digests).await?;
-        rows.iter().map(|row| Ok((row.try_get("digest")?, row.try_get("location")?))).collect()
+        let whereabouts = |row: &AnyRow| match row.try_get("location")? {
+            Some(location) => Ok(Whereabouts::Object(location)),
+            None => decode(&row.try_get::<String, _>("content")?).map(Whereabouts::Inline),
+        };
+        rows.iter().map(|row| Ok((row.try_get("digest")?, whereabouts(row)?))).collect()
     }
 
     pub async fn release_abandoned_blobs_of_any_tenant(&self, now_ms: i64) -> Result<()> {

@@ -60,7 +60,7 @@ impl Store {
     pub async fn add_checkpoint(
         &self,
         task: &Task,
-        NewCheckpoint { number, changes, .. }: &NewCheckpoint,
+        NewCheckpoint { number, changes, inline, .. }: &NewCheckpoint,
         artifacts: impl FnOnce(&Earlier) -> ArtifactChanges,
         limits: ArtifactLimits,
     ) -> Result<Stored> {
@@ -102,6 +102,7 @@ impl Store {
         }
         let digests: Vec<&str> =
             changes.written.iter().filter_map(content).map(|blob| blob.digest.as_str()).collect();
+        owning.add_inline(inline, &digests).await?;
         if !owning.own(session, digests).await?.is_empty() {
             return owning.write.give_up(Stored::Refused).await;
         }

@@ -62,11 +62,13 @@ impl Snapshot {
     }
 
     pub fn objects(&mut self) -> impl Stream<Item = Result<StoredObject>> {
-        sqlx::query("SELECT location, digest, size FROM blobs").fetch(&mut *self.transaction).map(|row| {
-            let row = row?;
-            let size = row.try_get::<i64, _>(2)? as u64;
-            Ok(StoredObject { location: row.try_get(0)?, digest: row.try_get(1)?, size })
-        })
+        sqlx::query("SELECT location, digest, size FROM blobs WHERE location IS NOT NULL")
+            .fetch(&mut *self.transaction)
+            .map(|row| {
+                let row = row?;
+                let size = row.try_get::<i64, _>(2)? as u64;
+                Ok(StoredObject { location: row.try_get(0)?, digest: row.try_get(1)?, size })
+            })
     }
 }
 

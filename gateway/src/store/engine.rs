@@ -22,6 +22,8 @@ pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 const SQLITE_READERS: usize = 4;
 const SQLITE_SETTINGS: &str =
     "PRAGMA busy_timeout = 10000; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON";
+/// A savepoint's journal stays in memory, and a page that many commits change is copied to the database once.
+const SQLITE_WRITER_SETTINGS: &str = "PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 4000";
 const POSTGRES_CONNECTIONS: u32 = 16;
 const RESERVED_CONNECTIONS: u32 = 4;
 /// How long a query waits for a connection before the database counts as out of reach.
@@ -91,9 +93,15 @@ impl Store {
                 Box::pin(async { sqlx::raw_sql(SQLITE_SETTINGS).execute(connection).await.map(drop) })
             });
             let source = options.connect(url).await?;
-            let writer = Writer::start(source.acquire().await?.detach());
+            let mut writer = source.acquire().await?.detach();
+            sqlx::raw_sql(SQLITE_WRITER_SETTINGS).execute(&mut writer).await?;
             let pool = Pool::keeping(source, SQLITE_READERS);
-            return Ok(Self { reserved: pool.clone(), pool, sqlite: Some(writer), trash_filled });
+            return Ok(Self {
+                reserved: pool.clone(),
+                pool,
+                sqlite: Some(Writer::start(writer)),
+                trash_filled,
+            });
         }
         let options = options.acquire_timeout(POSTGRES_PATIENCE).before_acquire(|connection, about| {
             Box::pin(

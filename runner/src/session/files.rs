@@ -19,6 +19,9 @@ use crate::workspace::{Transfer, Workspace, attach, is_saved, obstacle, outlast_
 /// How long a task that has been stopped still tries to reach the gateway with its files.
 const SAVE_GRACE: Duration = Duration::from_secs(15);
 
+/// Most turns change only the CLI's own small files. Sent with the checkpoint, they cost no request or object.
+const MAX_INLINE_BYTES: u64 = 64 << 10;
+
 impl Turn<'_> {
     pub(super) async fn open_workspace(&self, session: &mut Session) -> Result<Arc<Cell>, Outcome> {
         const ACTION: &str = "prepare the session's workspace";
@@ -103,6 +106,7 @@ impl Turn<'_> {
             excluded: definition.unsaved_paths(),
             max_entries: runner.settings.max_session_files,
             max_bytes: runner.settings.max_session_disk_bytes,
+            max_inline_bytes: MAX_INLINE_BYTES,
         };
         let (cli_names, is_recovery) =
             (definition.workspace_names.clone(), self.assignment.recover_from.is_some());

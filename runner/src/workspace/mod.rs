@@ -17,6 +17,7 @@ use std::os::unix::fs::lchown;
 use std::path::Path;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use terret_checkpoint::{Error, Index, MAX_PATH_BYTES, Remote, Rules, Scan};
 use terret_protocol::checkpoint::{Changes, Entry, Kind};
 use terret_protocol::internal::{NewCheckpoint, Saved};
@@ -143,11 +144,12 @@ impl Workspace {
         transfer: &Transfer,
     ) -> Result<Saved, Error> {
         let root = self.cell.dir();
-        let Scan { changes, index, skipped } =
+        let Scan { changes, inline, index, skipped } =
             transfer.persist(|| terret_checkpoint::scan(root, &self.index, &rules, transfer))?;
         let mut saved = Saved::default();
         if even_unchanged || changes != Changes::default() {
-            let checkpoint = NewCheckpoint { number: self.number + 1, changes, cli_names };
+            let inline = inline.iter().map(|bytes| BASE64_STANDARD.encode(bytes)).collect();
+            let checkpoint = NewCheckpoint { number: self.number + 1, changes, inline, cli_names };
             saved = transfer.persist(|| transfer.commit(&checkpoint)).map_err(Error::Remote)?;
             root.write(NUMBER_FILE, checkpoint.number.to_string())?;
             self.number = checkpoint.number;

@@ -145,10 +145,6 @@ impl Remote for Transfer {
         self.line.ask(self.runner.gateway.post(internal::MISSING_BLOBS, &self.attempt, digests))
     }
 
-    fn takes_unasked(&self) -> bool {
-        true
-    }
-
     fn upload(&self, sizes: &[u64], mut bytes: Box<dyn Read + Send>) -> io::Result<Vec<String>> {
         let listed = sizes.iter().map(u64::to_string).collect::<Vec<_>>().join(",");
         let request = self.runner.gateway.request(Method::POST, internal::UPLOAD_BLOBS, &self.attempt);

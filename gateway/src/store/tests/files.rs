@@ -5,6 +5,7 @@ use terret_protocol::internal::NewCheckpoint;
 use terret_protocol::now_ms;
 
 use super::{Fixture, completed};
+use crate::store::blobs::Whereabouts;
 use crate::store::checkpoints::{Earlier, Stored};
 use crate::store::files::{ArtifactChanges, ArtifactLimits};
 use crate::store::harnesses::SkillSetting;
@@ -54,7 +55,7 @@ impl Fixture<'_> {
             removed: vec![],
         };
         let changes = Changes { written: files.iter().map(entry).collect(), removed: vec![] };
-        let checkpoint = NewCheckpoint { number, changes, cli_names: vec![] };
+        let checkpoint = NewCheckpoint { number, changes, inline: vec![], cli_names: vec![] };
         let limits = ArtifactLimits { count: 500, bytes: u64::MAX };
         self.store.add_checkpoint(task, &checkpoint, artifacts, limits).await.unwrap()
     }
@@ -138,7 +139,10 @@ async fn a_blob_is_trashed_with_its_last_owner(store: &Store, _: &str) {
     }
     assert!(store.delete_upload(&fixture.actor, &upload.id).await.unwrap());
     store.delete_harness(&stranger.actor, &harness.id).await.unwrap();
-    assert_eq!(store.blob_locations(tenant, &digests).await.unwrap()["d"], "first/d");
+    assert_eq!(
+        store.blob_locations(tenant, &digests).await.unwrap()["d"],
+        Whereabouts::Object("first/d".into())
+    );
 
     store.delete_harness(&fixture.actor, &harness.id).await.unwrap();
     assert_eq!(fixture.trashed(0).await, ["d"]);
