@@ -57,6 +57,16 @@ pub fn descendants_cpu_ms(pid: u32) -> Result<f64> {
     Ok(reaped + descendants(pid)?.iter().map(|process| process.cpu_ms + process.reaped_cpu_ms).sum::<f64>())
 }
 
+/// The time that any processor was busy. Sums over many short processes would lose their fractions of a tick.
+pub fn machine_cpu_ms() -> Result<f64> {
+    let stat = fs::read_to_string("/proc/stat")?;
+    let ticks: Vec<f64> = stat.split_whitespace().skip(1).map_while(|ticks| ticks.parse().ok()).collect();
+    let [user, nice, system, _idle, _waiting, irq, soft_irq, ..] = ticks[..] else {
+        anyhow::bail!("/proc/stat gives too few times");
+    };
+    Ok((user + nice + system + irq + soft_irq) * TICK_MS)
+}
+
 /// In MiB. PSS divides a page among the processes that share it, where RSS counts it for each.
 #[derive(Clone, Copy, Default)]
 pub struct Memory {

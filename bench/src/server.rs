@@ -36,8 +36,8 @@ pub struct Server {
 pub struct Cpu {
     /// In the order of `ROLES`.
     pub roles: [f64; 3],
-    /// Launchers and agents.
-    pub sessions: f64,
+    /// Everything on the machine.
+    pub machine: f64,
     /// PostgreSQL and Redis.
     pub services: f64,
     pub generator: f64,
@@ -48,7 +48,7 @@ impl Cpu {
     pub fn each_since(&self, before: &Self, count: f64) -> Self {
         Self {
             roles: std::array::from_fn(|role| (self.roles[role] - before.roles[role]) / count),
-            sessions: (self.sessions - before.sessions) / count,
+            machine: (self.machine - before.machine) / count,
             services: (self.services - before.services) / count,
             generator: (self.generator - before.generator) / count,
         }
@@ -168,7 +168,7 @@ impl Server {
         }
         Ok(Cpu {
             roles: [own(gateway)?, own(runner)?, own(console)?],
-            sessions: processes::descendants_cpu_ms(runner)?,
+            machine: processes::machine_cpu_ms()?,
             services,
             generator: own(std::process::id())?,
         })

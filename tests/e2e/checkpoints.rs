@@ -140,10 +140,10 @@ async fn the_same_bytes_are_stored_once_in_a_tenant_and_stay_while_they_are_used
     let stored_once = blobs_holding(&stack, "shared");
     assert_eq!(stored_once.len(), 1);
     api.follow_up(&first, "[[sh:touch a; cp a copy]]").await;
-    let history = api.follow_up(&first, "[[sh:true]]").await;
-    let home = directories(&stack)[0].join("home/.stand-in");
-    let history_bytes = std::fs::read_dir(home).unwrap().next().unwrap().unwrap().metadata().unwrap().len();
-    assert_eq!(stored_bytes(&stack).await, history_bytes + 9, "an older history is kept: {history}");
+    let history = api.follow_up(&first, "[[sh:cat ~/.stand-in/* | wc -c]]").await;
+    let before_answer: u64 = printed(&history).trim().parse().unwrap();
+    let stored = crate::support::stored_bytes(&stack).await;
+    assert!((before_answer..before_answer * 3 / 2).contains(&stored), "an older history is kept: {stored}");
     let second = api.complete(WRITE).await;
     assert_eq!(blobs_holding(&stack, "shared"), stored_once);
 

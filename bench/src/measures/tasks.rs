@@ -64,7 +64,9 @@ pub async fn throughput(options: &Options) -> Result<Vec<Row>> {
         let cpu = server.cpu()?.each_since(&before, load.latencies.len() as f64);
         let (p50, p99) = (ms(median(&load.latencies)), ms(percentile(&load.latencies, 99)));
         let services = options.postgres.then(|| format!(", PostgreSQL and Redis {}", ms(cpu.services)));
-        let others = format!("launchers and agents {}, generator {}", ms(cpu.sessions), ms(cpu.generator));
+        let rest = cpu.machine - cpu.server() - cpu.generator - cpu.services;
+        let others =
+            format!("launchers, agents and the kernel {}, generator {}", ms(rest), ms(cpu.generator));
         let name = |what| format!("{what}, at concurrency {concurrency}");
         rows.extend([
             Row::new(

@@ -56,7 +56,8 @@ impl Store {
     /// Stores a task with its `response.created`, and its session if that is new.
     pub async fn accept_task(&self, tenant: &TenantId, task: NewTask<'_>) -> Result<Acceptance> {
         let (id, metadata) = (&task.response.id, &task.response.metadata);
-        let contents = [to_json(task.response)?, to_json(task.work)?, to_json(&task.input)?];
+        let [response, work, input] =
+            [to_json(task.response)?, to_json(task.work)?, to_json(&task.input)?].map(Into::into);
         let attachments = task.work.attachments.iter().map(|attachment| &attachment.content);
         let blobs = attachments.chain(task.work.setup.skills.iter().map(|skill| &skill.bundle));
         let digests: Vec<&str> = blobs.map(|blob| blob.digest.as_str()).collect();
@@ -87,14 +88,9 @@ impl Store {
         let Some(accepted) = insert_task(&mut write, tenant, &task, runner).await? else {
             return write.give_up(Acceptance::Conflict).await;
         };
-        let content =
-            sqlx::query("INSERT INTO task_contents (task_id, response, work, input) VALUES ($1, $2, $3, $4)");
-        contents
-            .into_iter()
-            .fold(content.bind(id.as_str()), |query, json| query.bind(json))
-            .execute(&mut *write)
-            .await?;
-        log::insert(&mut write, id, task.created, "[]").await?;
+        let sql = "INSERT INTO task_contents (task_id, response, work, input) VALUES ($1, $2, $3, $4)";
+        write.defer(sql, [id.as_str().into(), response, work, input]).await?;
+        log::insert(&mut write, id, task.created, "[]".into()).await?;
         write.commit().await?;
         Ok(Acceptance::Accepted(Box::new((accepted, session))))
     }

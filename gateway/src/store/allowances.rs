@@ -4,7 +4,7 @@ use sqlx::{AnyConnection, AssertSqlSafe, Row};
 use terret_protocol::id::{KeyId, TenantId};
 use terret_protocol::money::Usd;
 
-use super::engine::Durability;
+use super::engine::{Durability, Write};
 use super::row::Columns;
 use super::tasks::Task;
 use super::tenants::Quotas;
@@ -76,14 +76,14 @@ async fn balance(connection: &mut AnyConnection, tenant: &TenantId, key: &KeyId)
 }
 
 /// Notes that `cost` is now in the usage table. `settled` gives back the rest of the task's slice.
-pub(super) async fn record(write: &mut AnyConnection, task: &Task, cost: Usd, settled: bool) -> Result<()> {
-    let query = match settled {
-        true => sqlx::query("DELETE FROM allowances WHERE task_id = $1").bind(task.id.as_str()),
-        false => sqlx::query("UPDATE allowances SET recorded = recorded + $2 WHERE task_id = $1")
-            .bind(task.id.as_str())
-            .bind(cost.0 as i64),
-    };
-    query.execute(write).await.map(drop)
+pub(super) async fn record(write: &mut Write, task: &Task, cost: Usd, settled: bool) -> Result<()> {
+    let (id, cost) = (task.id.as_str().into(), (cost.0 as i64).into());
+    match settled {
+        true => write.defer("DELETE FROM allowances WHERE task_id = $1", [id]).await,
+        false => {
+            write.defer("UPDATE allowances SET recorded = recorded + $2 WHERE task_id = $1", [id, cost]).await
+        }
+    }
 }
 
 /// Raises the task's allowance to at least `amount`, and returns it.

@@ -134,8 +134,10 @@ impl<'a> Owning<'a> {
     async fn count_stored(&mut self, blobs: &[AnyRow], sign: i64) -> Result<()> {
         let bytes = blobs.iter().map(|blob| blob.try_get::<i64, _>("size")).sum::<Result<i64>>()?;
         if bytes > 0 {
-            let counted = sqlx::query("UPDATE tenants SET stored_bytes = stored_bytes + $2 WHERE id = $1");
-            counted.bind(self.tenant.as_str()).bind(sign * bytes).execute(&mut *self.write).await?;
+            let values = [self.tenant.as_str().into(), (sign * bytes).into()];
+            self.write
+                .defer("UPDATE tenants SET stored_bytes = stored_bytes + $2 WHERE id = $1", values)
+                .await?;
         }
         Ok(())
     }

@@ -33,6 +33,12 @@ impl From<&str> for Cell {
     }
 }
 
+impl From<String> for Cell {
+    fn from(text: String) -> Self {
+        Self::Text(Some(text))
+    }
+}
+
 impl From<i64> for Cell {
     fn from(number: i64) -> Self {
         Self::Integer(Some(number))
@@ -80,16 +86,16 @@ impl Bulk {
             // Only placeholders are spliced in. Each length is another statement, and few are worth caching.
             let statement = sqlx::query(AssertSqlSafe(self.sql.replace(LIST, &list)))
                 .persistent(chunk.len() <= MAX_CACHED_ITEMS);
-            let statement = self.fixed.iter().chain(chunk.iter().flatten()).fold(statement, bind);
+            let statement = self.fixed.iter().chain(chunk.iter().flatten()).cloned().fold(statement, bind);
             returned.extend(statement.fetch_all(&mut *connection).await?);
         }
         Ok(returned)
     }
 }
 
-fn bind<'q>(statement: Statement<'q>, cell: &Cell) -> Statement<'q> {
+pub(super) fn bind<'q>(statement: Statement<'q>, cell: Cell) -> Statement<'q> {
     match cell {
-        Cell::Text(text) => statement.bind(text.clone()),
-        Cell::Integer(number) => statement.bind(*number),
+        Cell::Text(text) => statement.bind(text),
+        Cell::Integer(number) => statement.bind(number),
     }
 }

@@ -10,6 +10,7 @@ use sqlx::{Any, AnyConnection, Connection, SqlSafeStr, Transaction};
 use tokio::sync::Notify;
 
 use super::Result;
+use super::bulk::{Cell, bind};
 use super::pool::Pool;
 use super::writer::{Loan, Writer};
 
@@ -166,6 +167,21 @@ impl Write {
     pub(super) async fn lock_row(&mut self, sql: &'static str, id: &str) -> Result<()> {
         if let Open::Postgres(transaction) = &mut self.transaction {
             sqlx::query(sql).bind(id).execute(&mut **transaction).await?;
+        }
+        Ok(())
+    }
+
+    /// For a statement whose result nobody needs, and on which only later deferred ones may depend.
+    pub(super) async fn defer(
+        &mut self,
+        sql: &'static str,
+        values: impl IntoIterator<Item = Cell>,
+    ) -> Result<()> {
+        match &mut self.transaction {
+            Open::Postgres(transaction) => {
+                _ = values.into_iter().fold(sqlx::query(sql), bind).execute(&mut **transaction).await?
+            }
+            Open::Sqlite(loan) => loan.deferred.push(sql, values),
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The event log: the truth about every task.
 
-use sqlx::{AnyConnection, Row};
+use sqlx::Row;
 use terret_protocol::event::Event;
 use terret_protocol::fact::Fact;
 use terret_protocol::fold::Fold;
@@ -8,7 +8,7 @@ use terret_protocol::id::{ResponseId, RunnerId};
 use terret_protocol::now_ms;
 use terret_protocol::response::{Response, Status};
 
-use super::engine::{Durability, Manner};
+use super::engine::{Durability, Manner, Write};
 use super::row::{Columns, all, to_json};
 use super::tasks::Task;
 use super::{Result, Store, allowances, usage};
@@ -54,26 +54,26 @@ pub struct Replay {
     pub fact_count: u64,
 }
 
-pub(super) async fn insert(
-    write: &mut AnyConnection,
-    task: &ResponseId,
-    batch: &Batch,
-    facts: &str,
-) -> Result<()> {
-    sqlx::query(
+pub(super) async fn insert(write: &mut Write, task: &ResponseId, batch: &Batch, facts: String) -> Result<()> {
+    let sql =
         "INSERT INTO task_log (task_id, fact_count, first_sequence, next_sequence, events, facts, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7)",
-    )
-    .bind(task.as_str())
-    .bind(batch.fact_count as i64)
-    .bind(batch.first_sequence as i64)
-    .bind(batch.next_sequence as i64)
-    .bind(&batch.events)
-    .bind(facts)
-    .bind(now_ms())
-    .execute(write)
-    .await
-    .map(drop)
+               VALUES ($1, $2, $3, $4, $5, $6, $7)";
+    let [count, first, next] =
+        [batch.fact_count, batch.first_sequence, batch.next_sequence].map(|number| (number as i64).into());
+    write
+        .defer(
+            sql,
+            [
+                task.as_str().into(),
+                count,
+                first,
+                next,
+                batch.events.as_str().into(),
+                facts.into(),
+                now_ms().into(),
+            ],
+        )
+        .await
 }
 
 impl Store {
@@ -123,7 +123,7 @@ impl Store {
         if advanced.rows_affected() == 0 {
             return write.give_up(false).await;
         }
-        insert(&mut write, &task.id, batch, &facts_json).await?;
+        insert(&mut write, &task.id, batch, facts_json).await?;
         let calls: Vec<_> = facts
             .iter()
             .filter_map(|fact| if let Fact::ModelCall(call) = fact { Some(call) } else { None })
@@ -205,43 +205,30 @@ impl Store {
     }
 }
 
-async fn set_directory(write: &mut AnyConnection, task: &Task, name: &str) -> Result<()> {
-    let update = sqlx::query("UPDATE sessions SET directory = $2 WHERE id = $1");
-    update.bind(task.session_id.as_str()).bind(name).execute(write).await.map(drop)
-}
-
-async fn set_conversation(write: &mut AnyConnection, task: &Task, handle: &str) -> Result<()> {
-    sqlx::query("UPDATE sessions SET conversation = $2 WHERE id = $1")
-        .bind(task.session_id.as_str())
-        .bind(to_json(&handle)?)
-        .execute(write)
+async fn set_directory(write: &mut Write, task: &Task, name: &str) -> Result<()> {
+    write
+        .defer(
+            "UPDATE sessions SET directory = $2 WHERE id = $1",
+            [task.session_id.as_str().into(), name.into()],
+        )
         .await
-        .map(drop)
 }
 
-async fn finish(write: &mut AnyConnection, task: &Task, response: &Response) -> Result<()> {
-    let now = now_ms();
-    sqlx::query(
-        "UPDATE task_contents SET response = $2, erase_at = (
-             SELECT CASE WHEN visibility = 'unstored' AND idempotency_key IS NOT NULL THEN $4 ELSE $3 END
-             FROM tasks WHERE id = $1 AND visibility <> 'stored')
-         WHERE task_id = $1",
-    )
-    .bind(task.id.as_str())
-    .bind(to_json(response)?)
-    .bind(now + READER_GRACE_MS)
-    .bind(now + REPLAY_GRACE_MS)
-    .execute(write)
-    .await
-    .map(drop)
+async fn set_conversation(write: &mut Write, task: &Task, handle: &str) -> Result<()> {
+    let values = [task.session_id.as_str().into(), to_json(&handle)?.into()];
+    write.defer("UPDATE sessions SET conversation = $2 WHERE id = $1", values).await
 }
 
-async fn set_status(write: &mut AnyConnection, task: &Task, status: Status) -> Result<()> {
-    sqlx::query("UPDATE sessions SET status = $2, updated_at = $3 WHERE id = $1")
-        .bind(task.session_id.as_str())
-        .bind(status.as_str())
-        .bind(now_ms())
-        .execute(write)
-        .await
-        .map(drop)
+async fn finish(write: &mut Write, task: &Task, response: &Response) -> Result<()> {
+    let sql = "UPDATE task_contents SET response = $2, erase_at = (
+                   SELECT CASE WHEN visibility = 'unstored' AND idempotency_key IS NOT NULL THEN $4 ELSE $3 END
+                   FROM tasks WHERE id = $1 AND visibility <> 'stored')
+               WHERE task_id = $1";
+    let [read_by, replayed_by] = [READER_GRACE_MS, REPLAY_GRACE_MS].map(|grace| (now_ms() + grace).into());
+    write.defer(sql, [task.id.as_str().into(), to_json(response)?.into(), read_by, replayed_by]).await
+}
+
+async fn set_status(write: &mut Write, task: &Task, status: Status) -> Result<()> {
+    let values = [task.session_id.as_str().into(), status.as_str().into(), now_ms().into()];
+    write.defer("UPDATE sessions SET status = $2, updated_at = $3 WHERE id = $1", values).await
 }

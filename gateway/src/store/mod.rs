@@ -24,6 +24,7 @@ mod pool;
 mod row;
 pub mod runners;
 pub mod schema;
+mod script;
 pub mod secrets;
 pub mod sessions;
 mod sign_ins;

@@ -1,16 +1,20 @@
 //! What tasks have used, by day.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::Serialize;
-use sqlx::{AnyConnection, AssertSqlSafe, Row};
+use sqlx::{AssertSqlSafe, Row};
 use terret_protocol::id::TenantId;
 use terret_protocol::money::Usd;
 use terret_protocol::now_ms;
 use terret_protocol::provider::{ModelCall, Tokens};
 use utoipa::ToSchema;
 
+use super::bulk::Cell;
+use super::engine::Write;
 use super::row::{Columns, all};
 use super::tasks::Task;
 use super::{Result, Store};
@@ -88,9 +92,20 @@ pub fn today() -> Date {
     TimeZone::UTC.to_datetime(Timestamp::now()).date()
 }
 
+static ADD: LazyLock<String> = LazyLock::new(|| {
+    let added = |total| format!("{total} = {}", capped(&format!("daily_usage.{total} + excluded.{total}")));
+    format!(
+        "INSERT INTO daily_usage (tenant_id, day, key_id, harness_id, model, {})
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+         ON CONFLICT (tenant_id, day, key_id, harness_id, model) DO UPDATE SET {}",
+        TOTALS.join(", "),
+        TOTALS.map(added).join(", "),
+    )
+});
+
 /// Adds a task's latest calls and, if it has `ended`, its times. Returns what the calls cost.
 pub(super) async fn add(
-    write: &mut AnyConnection,
+    write: &mut Write,
     task: &Task,
     model: &str,
     calls: &[&ModelCall],
@@ -112,18 +127,11 @@ pub(super) async fn add(
         active_ms,
         waiting_ms,
     ];
-    let sql = format!(
-        "INSERT INTO daily_usage (tenant_id, day, key_id, harness_id, model, {})
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
-         ON CONFLICT (tenant_id, day, key_id, harness_id, model) DO UPDATE SET {}",
-        TOTALS.join(", "),
-        TOTALS
-            .map(|total| format!("{total} = {}", capped(&format!("daily_usage.{total} + excluded.{total}"))))
-            .join(", "),
-    );
-    let query = sqlx::query(AssertSqlSafe(sql)).bind(task.tenant.as_str()).bind(today().to_string());
-    let query = query.bind(task.key.as_str()).bind(task.harness_id.as_str()).bind(model);
-    totals.iter().fold(query, |query, &total| query.bind(total.min(MAX_TOTAL) as i64)).execute(write).await?;
+    let day = today().to_string();
+    let keys =
+        [task.tenant.as_str(), &day, task.key.as_str(), task.harness_id.as_str(), model].map(Cell::from);
+    let totals = totals.map(|total| Cell::from(total.min(MAX_TOTAL) as i64));
+    write.defer(&ADD, keys.into_iter().chain(totals)).await?;
     Ok(cost)
 }
 

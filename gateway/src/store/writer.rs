@@ -1,5 +1,6 @@
 //! SQLite's one writer. Transactions queue for it, and those that wait together share a commit.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use sqlx::AnyConnection;
@@ -7,6 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::Result;
 use super::engine::Durability;
+use super::script::Script;
 
 const MAX_GROUP: usize = 32;
 
@@ -20,11 +22,16 @@ struct Request {
 }
 
 /// The connection, in a transaction. Dropping it undoes what was written through it.
-pub(super) struct Loan(Option<(AnyConnection, oneshot::Sender<Return>)>);
+pub(super) struct Loan {
+    held: Option<(AnyConnection, oneshot::Sender<Return>)>,
+    /// Runs after all else, and fails the whole group if it fails.
+    pub deferred: Script,
+}
 
 struct Return {
     connection: AnyConnection,
-    keeps_writes: bool,
+    /// None if its writes are to be undone.
+    deferred: Option<Script>,
     waiter: Option<Waiter>,
 }
 
@@ -33,7 +40,10 @@ type Waiter = oneshot::Sender<std::result::Result<(), Arc<sqlx::Error>>>;
 impl Writer {
     pub fn start(connection: AnyConnection) -> Self {
         let (requests, queue) = mpsc::unbounded_channel();
-        tokio::spawn(serve(Group { connection, waiters: Vec::new(), durability: None }, queue));
+        tokio::spawn(serve(
+            Group { connection, waiters: Vec::new(), deferred: Script::default(), durability: None },
+            queue,
+        ));
         Self(requests)
     }
 
@@ -47,11 +57,11 @@ impl Writer {
 
 impl Loan {
     pub fn connection(&self) -> &AnyConnection {
-        &self.0.as_ref().expect("only its end takes it").0
+        &self.held.as_ref().expect("only its end takes it").0
     }
 
     pub fn connection_mut(&mut self) -> &mut AnyConnection {
-        &mut self.0.as_mut().expect("only its end takes it").0
+        &mut self.held.as_mut().expect("only its end takes it").0
     }
 
     /// Resolves when its group has been committed.
@@ -65,8 +75,12 @@ impl Loan {
     }
 
     fn give_back(&mut self, keeps_writes: bool, waiter: Option<Waiter>) {
-        if let Some((connection, writer)) = self.0.take() {
-            _ = writer.send(Return { connection, keeps_writes, waiter });
+        if let Some((connection, writer)) = self.held.take() {
+            _ = writer.send(Return {
+                connection,
+                deferred: keeps_writes.then(|| take(&mut self.deferred)),
+                waiter,
+            });
         }
     }
 }
@@ -81,6 +95,8 @@ struct Group {
     connection: AnyConnection,
     /// A transaction stays open for as long as there is one.
     waiters: Vec<Waiter>,
+    /// The last member's, which goes with the next statement.
+    deferred: Script,
     /// What the connection is set to.
     durability: Option<Durability>,
 }
@@ -99,10 +115,10 @@ async fn serve(mut group: Group, mut queue: mpsc::UnboundedReceiver<Request>) ->
                 continue;
             }
             let (lender, returned) = oneshot::channel();
-            _ = reply.send(Ok(Loan(Some((group.connection, lender)))));
-            let Return { connection, keeps_writes, waiter } = returned.await.ok()?;
+            _ = reply.send(Ok(Loan { held: Some((group.connection, lender)), deferred: Script::default() }));
+            let Return { connection, deferred, waiter } = returned.await.ok()?;
             group.connection = connection;
-            group.take_back(keeps_writes, waiter).await;
+            group.take_back(deferred, waiter).await;
         }
         group.commit().await;
     }
@@ -111,7 +127,8 @@ async fn serve(mut group: Group, mut queue: mpsc::UnboundedReceiver<Request>) ->
 
 impl Group {
     async fn run(&mut self, sql: &'static str) -> Result<()> {
-        sqlx::query(sql).execute(&mut self.connection).await.map(drop)
+        self.deferred.push(sql, []);
+        take(&mut self.deferred).run(&mut self.connection).await
     }
 
     async fn admit(&mut self, durability: Durability) -> Result<()> {
@@ -133,7 +150,9 @@ impl Group {
         Ok(())
     }
 
-    async fn take_back(&mut self, keeps_writes: bool, waiter: Option<Waiter>) {
+    async fn take_back(&mut self, deferred: Option<Script>, waiter: Option<Waiter>) {
+        let keeps_writes = deferred.is_some();
+        self.deferred = deferred.unwrap_or_default();
         if !keeps_writes && self.waiters.is_empty() {
             // It fails only if SQLite has rolled back by itself.
             _ = self.run("ROLLBACK").await;
@@ -190,7 +209,11 @@ mod tests {
         let mut loan = writer.begin(durability, joins).await.unwrap();
         assert!(!synced || numbers(&mut loan, "SELECT * FROM pragma_synchronous").await == [2]);
         let insert = || sqlx::query("INSERT OR ROLLBACK INTO marks VALUES ($1)").bind(number);
-        insert().execute(loan.connection_mut()).await.unwrap();
+        if ending > 2 && number % 2 == 0 {
+            loan.deferred.push("INSERT INTO marks VALUES ($1)", [number.into()]);
+        } else {
+            insert().execute(loan.connection_mut()).await.unwrap();
+        }
         match ending {
             0 => false,
             1 => loan.end(false).await.is_ok_and(|()| false),

@@ -12,8 +12,8 @@ use landlock::{RulesetCreated, RulesetStatus};
 use rustix::{
     fs::Mode,
     process::{
-        Pid, Resource, Rlimit, Signal, chdir, getpid, getppid, getrlimit, set_parent_process_death_signal,
-        setrlimit, setsid, umask,
+        Pid, Resource, Rlimit, Signal, chdir, getpid, getppid, getrlimit, nice,
+        set_parent_process_death_signal, setrlimit, setsid, umask,
     },
     thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs},
 };
@@ -27,6 +27,9 @@ use crate::{
 
 /// The maximum, so that a host out of memory kills sessions before Terret.
 const OOM_SCORE_ADJUSTMENT: &str = "1000";
+
+/// Busy agents must not hold up the streams and cancels of the others.
+const NICENESS: i32 = 10;
 
 /// The launcher keeps no copy of `stdio`.
 pub fn spawn(plan: &Plan, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Pid, Failure> {
@@ -78,8 +81,11 @@ impl Confinement {
         sys::reset_signals().step("reset signals")?;
         sys::withhold_descriptors().step("close inherited descriptors")?;
         umask(Mode::RWXG | Mode::RWXO);
-        // Only a preference, and some containers refuse it.
+        // Only preferences, and some containers refuse them.
         let _ = fs::write("/proc/self/oom_score_adj", OOM_SCORE_ADJUSTMENT);
+        let _ = nice(NICENESS);
+        // Where the kernel groups processes by session, it compares the groups first.
+        let _ = fs::write("/proc/self/autogroup", NICENESS.to_string());
 
         limit(Resource::Core, 0).step("turn off core dumps")?;
         limit(Resource::Fsize, self.limits.disk_bytes).step("limit file size")?;

@@ -13,6 +13,7 @@ use std::{
         unix::net::UnixStream,
     },
     process::ExitCode,
+    time::Instant,
 };
 
 use rustix::{
@@ -87,13 +88,22 @@ fn run(channel: &UnixStream, stdio: Vec<OwnedFd>, slot: &mut Option<Watchdog>) -
     let mut family = Family::found().step("become a subreaper")?;
     let quota = disk::Quota::measure(&plan).step("measure the session directory")?;
     let program = confine::spawn(&plan, stdio)?;
-    let watchdog = slot.insert(Watchdog::start(plan.limits.memory_bytes, quota).step("start the watchdog")?);
     report(channel, &Report::Started);
 
+    let mut quota = Some(quota);
+    let first_look = Instant::now() + watchdog::INTERVAL;
     loop {
-        let mut sources = [family.as_fd(), watchdog.as_fd(), channel.as_fd()]
+        // A program that is done sooner costs no thread.
+        let wait =
+            Timespec::try_from(first_look.saturating_duration_since(Instant::now())).unwrap_or_default();
+        if let Some(quota) = quota.take_if(|_| wait == Timespec::default()) {
+            *slot = Some(Watchdog::start(plan.limits.memory_bytes, quota).step("start the watchdog")?);
+        }
+        let watchdog = slot.as_ref().map_or(channel.as_fd(), Watchdog::as_fd);
+        let mut sources = [family.as_fd(), watchdog, channel.as_fd()]
             .map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
-        retry_on_intr(|| poll(&mut sources, None)).step("wait for the program")?;
+        retry_on_intr(|| poll(&mut sources, quota.is_some().then_some(&wait)))
+            .step("wait for the program")?;
         let [signalled, over_limit, hung_up] = sources.map(|source| !source.revents().is_empty());
         let terminated = signalled && family.next_signal().step("read a signal")? != libc::SIGCHLD;
         if let Some(status) = family.reap(program) {

@@ -13,7 +13,7 @@ use rustix::process::getpid;
 use super::disk::Quota;
 use crate::{Exit, procfs};
 
-const INTERVAL: Duration = Duration::from_secs(1);
+pub const INTERVAL: Duration = Duration::from_secs(1);
 /// Between fork and exec a child seems to double its parent's memory, so an excess must last this long.
 const CONFIRMATION: Duration = Duration::from_millis(100);
 
@@ -30,7 +30,9 @@ impl Watchdog {
         let (wanted, dismissal) = mpsc::channel();
         let thread = thread::Builder::new().spawn(move || {
             let _running = running;
-            while dismissal.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            let mut pause = Duration::ZERO;
+            while dismissal.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                pause = INTERVAL;
                 let usage = Usage::sample();
                 if quota.is_exceeded(usage.cpu_ticks) {
                     return Exit::DiskLimit;
