@@ -9,6 +9,8 @@ use crate::{leftovers::SHARED_DIRS, tree, wire::Plan};
 /// Entries that may be examined for each watchdog interval that has passed.
 const BUSY_ENTRIES_PER_INTERVAL: u64 = 25_000;
 const IDLE_ENTRIES_PER_INTERVAL: u64 = 250;
+/// The least that pass between two measurements of a session that has used no CPU at all.
+const STILL_INTERVALS: u64 = 5;
 /// About what can be examined in a clock tick. A session is busy once it has used more CPU than a
 /// measurement would.
 const ENTRIES_PER_CPU_TICK: u64 = 5_000;
@@ -67,6 +69,7 @@ impl Pace {
         let busy = cpu_ticks.abs_diff(self.cpu_ticks) > self.entries / ENTRIES_PER_CPU_TICK;
         let rate = if busy { BUSY_ENTRIES_PER_INTERVAL } else { IDLE_ENTRIES_PER_INTERVAL };
         self.intervals * rate >= self.entries
+            && (cpu_ticks != self.cpu_ticks || self.intervals >= STILL_INTERVALS)
     }
 }
 
@@ -118,7 +121,8 @@ mod tests {
 
     #[test]
     fn large_trees_are_measured_rarely_unless_the_session_is_busy() {
-        assert_eq!(intervals_until_due(100, 0), Some(1));
+        assert_eq!(intervals_until_due(100, 1), Some(1));
+        assert_eq!(intervals_until_due(100, 0), Some(5));
         assert_eq!(intervals_until_due(100_000, 100), Some(4));
         assert_eq!(intervals_until_due(100_000, 0), Some(400));
     }

@@ -81,8 +81,35 @@ async fn stopping_ends_one_tree_and_spares_another() {
     let (_other, _other_pipes, other_pids) = start(&cell, WITH_DAEMON).await;
     let (stopped, spared) = (Watched::all::<3>(&pids), Watched::all::<3>(&other_pids));
     assert_eq!(process.stop().await, Exit::Stopped);
-    assert!(stopped.iter().all(Watched::has_ended));
+    assert!(stopped[1..].iter().all(Watched::has_ended));
+    stopped[0].await_end();
     assert!(!spared.iter().any(Watched::has_ended));
+}
+
+#[tokio::test]
+async fn a_launcher_that_is_done_serves_the_next_program_or_has_left() {
+    let host = Host::new();
+    let (sandbox, mut launchers) = (host.open(), std::collections::HashSet::new());
+    for number in 0..20 {
+        let cell = sandbox.claim(&number.to_string()).unwrap();
+        let (mut process, _pipes, pids) = start(&cell, WITH_DAEMON).await;
+        let [launcher, program, daemon] = Watched::all::<3>(&pids);
+        launchers.insert(pids.split(' ').next().unwrap().to_owned());
+        assert_eq!(process.stop().await, Exit::Stopped);
+        assert!(program.has_ended() && daemon.has_ended());
+        if number == 10 {
+            launcher.await_end();
+        }
+    }
+    assert!((2..20).contains(&launchers.len()), "{launchers:?}");
+}
+
+#[tokio::test]
+async fn a_program_yields_the_processors_to_terret() {
+    let host = Host::new();
+    let (cell, own) = (host.cell(), rustix::process::getpriority_process(None).unwrap());
+    let (_process, _pipes, niceness) = start(&cell, "nice").await;
+    assert_eq!(niceness.trim().parse::<i32>().unwrap(), (own + 10).min(19));
 }
 
 #[tokio::test]

@@ -33,7 +33,7 @@ impl S3 {
         server.args(flags.map(|flag| format!("-{flag}={}", reserve_port())));
         server.arg("-dir").arg(directory.path());
         server.env("AWS_ACCESS_KEY_ID", ACCESS_KEY).env("AWS_SECRET_ACCESS_KEY", PASSWORD);
-        // It would make seven volumes, and can pause every write for ten seconds between two of them.
+        // It would make seven volumes.
         server.env("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1");
         // It leaves sockets there, under names that another test's server would take too.
         Mounts::default().bind(directory.path(), Path::new("/tmp")).apply_to(&mut server);
@@ -65,9 +65,11 @@ impl S3 {
         ]
     }
 
-    /// It listens well before it can store anything.
+    /// It listens well before it can store anything. Then it takes one object, and no other for its first 15 seconds.
     async fn until_ready(&mut self) {
-        self.put(&format!("{BUCKET}/ready")).await;
+        for object in ["first", "second"] {
+            self.put(&format!("{BUCKET}/{object}")).await;
+        }
     }
 
     /// Makes a bucket, or an object in one.
