@@ -13,7 +13,7 @@ use std::{
 
 use crate::wire;
 
-const MAX_IDLE: usize = 64;
+const MAX_IDLE: usize = 256;
 
 #[derive(Debug)]
 pub struct Launchers {

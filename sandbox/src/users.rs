@@ -4,7 +4,7 @@
 //! finds it unlocked but not empty finishes the job.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     ffi::OsStr,
     fs::{File, TryLockError},
     io::{self, Read},
@@ -61,6 +61,8 @@ struct Register {
     sessions_dir: PathBuf,
     /// Owners of temporary files at start-up. A reboot loses the lock files but may keep those.
     littered: Mutex<Option<HashSet<u32>>>,
+    /// The uids that wait for the janitor, by their sessions' directories.
+    released: Mutex<HashMap<PathBuf, u32>>,
     /// Held while the janitor has uids locked.
     tidying: Mutex<()>,
 }
@@ -82,9 +84,15 @@ impl Users {
         if range.is_empty() || range.contains(&0) {
             return Err(Error::Config("the range of session uids must not be empty or include 0"));
         }
-        let (littered, tidying) = Default::default();
-        let register =
-            Register { range: range.clone(), lock_dir, sessions_dir: sessions_dir.into(), littered, tidying };
+        let (littered, released, tidying) = Default::default();
+        let register = Register {
+            range: range.clone(),
+            lock_dir,
+            sessions_dir: sessions_dir.into(),
+            littered,
+            released,
+            tidying,
+        };
         let register = Arc::new(register);
         let tidied = Arc::clone(&register);
         let janitor = Janitor::start(move |uids| {
@@ -99,6 +107,11 @@ impl Users {
     }
 
     pub fn claim(&self, root: &Path) -> Result<Lease, Error> {
+        // The session could not replace the temporary files of its last user.
+        let last_user = hold(&self.register.released).remove(root);
+        if let Some(uid) = last_user {
+            self.register.tidy(&[uid]).at("clean up after the last user of", root)?;
+        }
         if let Some(lease) = self.claim_first_idle(root, false)? {
             return Ok(lease);
         }
@@ -141,7 +154,13 @@ impl Users {
             }
         }
         idle.lock.write_all_at(root.as_os_str().as_bytes(), 0)?;
-        Ok(Some(Lease { uid, lock: idle.lock, root: root.to_owned(), janitor: Arc::clone(&self.janitor) }))
+        Ok(Some(Lease {
+            uid,
+            lock: idle.lock,
+            root: root.to_owned(),
+            register: Arc::clone(register),
+            janitor: Arc::clone(&self.janitor),
+        }))
     }
 }
 
@@ -179,6 +198,8 @@ impl Register {
         if !dirty.is_empty() {
             self.clean_up(&dirty)?;
         }
+        let tidied: HashSet<_> = uids.iter().collect();
+        hold(&self.released).retain(|_, uid| !tidied.contains(uid));
         // Closing is not enough: a child that is about to exec has a copy of each descriptor.
         dirty.iter().try_for_each(|idle| idle.lock.unlock())
     }
@@ -203,6 +224,7 @@ pub struct Lease {
     pub uid: u32,
     lock: File,
     root: PathBuf,
+    register: Arc<Register>,
     janitor: Arc<Janitor>,
 }
 
@@ -225,6 +247,7 @@ impl Drop for Lease {
         if let Err(error) = released.and(self.lock.unlock()) {
             tracing::warn!(uid = self.uid, %error, "could not clean up after a session user");
         }
+        hold(&self.register.released).insert(self.root.clone(), self.uid);
         self.janitor.take(self.uid);
     }
 }

@@ -100,10 +100,11 @@ impl Board {
         None
     }
 
-    pub fn confirm(&mut self, task: &ResponseId) {
-        if let Some(waiting) = self.waiting.get_mut(task) {
-            waiting.stored_after = Some(self.readings);
-        }
+    /// Returns whether its base is known not to install.
+    pub fn confirm(&mut self, task: &ResponseId) -> bool {
+        let Some(waiting) = self.waiting.get_mut(task) else { return false };
+        waiting.stored_after = Some(self.readings);
+        self.fleet.hopeless(&waiting.needs).is_some()
     }
 
     pub fn withdraw(&mut self, task: &ResponseId) {

@@ -63,7 +63,9 @@ impl Ticket {
     }
 
     fn enqueue(&self) {
-        self.dispatcher.change(|board| board.confirm(&self.task));
+        if self.dispatcher.change(|board| board.confirm(&self.task)) {
+            self.dispatcher.cluster.queue.notify_one();
+        }
         self.dispatcher.cluster.tell_others(Signal::Queue);
     }
 }

@@ -50,6 +50,8 @@ pub enum Acceptance {
     NothingToResume,
     /// An attachment or a skill was deleted while the request was being read.
     FileGone,
+    /// The commit was sent, and its answer did not come. After any other error nothing is stored.
+    InDoubt(sqlx::Error),
 }
 
 impl Store {
@@ -91,8 +93,11 @@ impl Store {
         let sql = "INSERT INTO task_contents (task_id, response, work, input) VALUES ($1, $2, $3, $4)";
         write.defer(sql, [id.as_str().into(), response, work, input]).await?;
         log::insert(&mut write, id, task.created, "[]".into()).await?;
-        write.commit().await?;
-        Ok(Acceptance::Accepted(Box::new((accepted, session))))
+        match write.commit().await {
+            Ok(()) => Ok(Acceptance::Accepted(Box::new((accepted, session)))),
+            Err(error) if self.is_shared() => Ok(Acceptance::InDoubt(error)),
+            Err(error) => Err(error),
+        }
     }
 }
 

@@ -202,7 +202,7 @@ impl Store {
                  COUNT(CASE WHEN cancel_requested > 0 OR started_at IS NOT NULL OR created_at <= $1 THEN 1 END) AS doomed
              FROM tasks WHERE runner_id IS NULL AND finished_at IS NULL",
         );
-        let counts = counts.bind(overdue_ms).fetch_one(&self.pool).await?;
+        let counts = counts.bind(overdue_ms).fetch_one(&self.reserved).await?;
         Ok(counts.count("unheld")? != waiting as u64 || counts.count("doomed")? > 0)
     }
 

@@ -90,9 +90,11 @@ impl Store {
     ) -> Result<bool> {
         let finished = response.status != Status::InProgress;
         let first = batch.fact_count - facts.len() as u64;
+        // The agent starts to work in a directory once that is acknowledged.
+        let is_synced = finished || facts.iter().any(|fact| matches!(fact, Fact::Directory(_)));
         let facts_json = to_json(&facts)?;
         let mut write = self
-            .begin(if finished { Durability::Synced } else { Durability::Unsynced }, Manner::Grouped)
+            .begin(if is_synced { Durability::Synced } else { Durability::Unsynced }, Manner::Grouped)
             .await?;
         // Every writer takes the session's row before a task's, so that none can deadlock with another.
         for fact in facts {

@@ -152,14 +152,11 @@ impl Gateway {
             resumes,
             link: ticket.link(),
         };
-        let acceptance = match self.store.accept_task(tenant, task).await {
-            Ok(acceptance) => acceptance,
-            Err(error) => {
+        match self.store.accept_task(tenant, task).await? {
+            Acceptance::InDoubt(error) => {
                 ticket.doubt();
-                return Err(error.into());
+                Err(error.into())
             }
-        };
-        match acceptance {
             Acceptance::Accepted(accepted) => {
                 let (task, session) = *accepted;
                 tracing::info!(task = %task.id, harness = %harness.id, model = response.model, "task accepted");

@@ -8,8 +8,11 @@ use std::path::{Path, PathBuf};
 use super::note::BOOT;
 use super::{RESIDENCE_FILE, if_present};
 
-/// A file that names the boot in which a runner is at work. Dropping it says that the runner has stopped in order.
-pub struct AtWork(PathBuf);
+/// A file that names the boot in which a runner is at work. Dropping it syncs the workspaces, and removes the file.
+pub struct AtWork {
+    file: PathBuf,
+    sessions: File,
+}
 
 impl AtWork {
     /// If the machine went down under the last runner, has every session start again from its checkpoint.
@@ -29,12 +32,14 @@ impl AtWork {
         let mut mark = File::create(&file)?;
         mark.write_all(boot.as_bytes())?;
         mark.sync_all()?;
-        Ok(Self(file))
+        Ok(Self { file, sessions: File::open(sessions_dir)? })
     }
 }
 
 impl Drop for AtWork {
     fn drop(&mut self) {
-        _ = fs::remove_file(&self.0);
+        if rustix::fs::syncfs(&self.sessions).is_ok() {
+            _ = fs::remove_file(&self.file);
+        }
     }
 }

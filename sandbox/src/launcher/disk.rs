@@ -1,6 +1,16 @@
 //! A session's use of disk, measured less often the more a measurement costs.
 
-use std::{collections::HashSet, fs::File, io, os::fd::AsFd, path::PathBuf};
+use std::{
+    collections::HashSet,
+    fs::File,
+    io,
+    os::fd::AsFd,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use rustix::fs::{Mode, Stat};
 
@@ -25,6 +35,8 @@ pub struct Quota {
     limit: u64,
     ceiling: u64,
     pace: Pace,
+    /// Set to cut a measurement short.
+    pub dismissed: Arc<AtomicBool>,
 }
 
 impl Quota {
@@ -34,7 +46,14 @@ impl Quota {
         // A uid starts with nothing in the shared directories.
         let _ = tally.add_tree(File::open(&root)?, plan.uid, false);
         let pace = Pace { entries: tally.entries, ..Pace::default() };
-        Ok(Self { root, uid: plan.uid, limit, ceiling: ceiling(limit, tally.bytes), pace })
+        Ok(Self {
+            root,
+            uid: plan.uid,
+            limit,
+            ceiling: ceiling(limit, tally.bytes),
+            pace,
+            dismissed: Arc::default(),
+        })
     }
 
     /// Call once per watchdog interval, with the CPU time that the session has used so far.
@@ -43,7 +62,7 @@ impl Quota {
             return false;
         }
         let Ok(root) = File::open(&self.root) else { return false };
-        let mut tally = Tally::default();
+        let mut tally = Tally { dismissed: Arc::clone(&self.dismissed), ..Tally::default() };
         tally.add_session(root, self.uid);
         self.pace = Pace { entries: tally.entries, cpu_ticks, intervals: 0 };
         self.ceiling = self.ceiling.min(ceiling(self.limit, tally.bytes));
@@ -78,6 +97,7 @@ struct Tally {
     bytes: u64,
     entries: u64,
     linked: HashSet<(u64, u64)>,
+    dismissed: Arc<AtomicBool>,
 }
 
 impl Tally {
@@ -93,6 +113,9 @@ impl Tally {
 
     fn add_tree(&mut self, dir: impl AsFd, uid: Option<u32>, only_own: bool) -> io::Result<()> {
         tree::walk(dir, |_, _, stat| {
+            if self.dismissed.load(Ordering::Relaxed) {
+                return Err(io::ErrorKind::Other.into());
+            }
             self.entries += 1;
             if only_own && Some(stat.st_uid) != uid {
                 return Ok(false);

@@ -24,7 +24,7 @@ use rustix::{
 
 use self::{family::Family, watchdog::Watchdog};
 use crate::{
-    Exit,
+    Exit, sys,
     wire::{self, Failure, Plan, Report, Step},
 };
 
@@ -50,6 +50,8 @@ pub fn launcher_main() -> ExitCode {
 }
 
 fn next_descriptors() -> io::Result<Vec<OwnedFd>> {
+    // A signal that stayed pending would stop the next program.
+    sys::reset_signals()?;
     let runner = io::stdin();
     if retry_on_intr(|| poll(&mut [PollFd::new(&runner, PollFlags::IN)], Some(&LINGER)))? == 0 {
         // What was sent before this is still received, and a later send fails, so no work is lost.

@@ -3,7 +3,10 @@
 use std::{
     io::{self, PipeReader},
     os::fd::{AsFd, BorrowedFd},
-    sync::mpsc::{self, RecvTimeoutError},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -21,18 +24,16 @@ const CONFIRMATION: Duration = Duration::from_millis(100);
 pub struct Watchdog {
     finished: PipeReader,
     thread: JoinHandle<Exit>,
-    wanted: mpsc::Sender<()>,
+    dismissed: Arc<AtomicBool>,
 }
 
 impl Watchdog {
     pub fn start(memory_bytes: u64, mut quota: Quota) -> io::Result<Self> {
         let (finished, running) = io::pipe()?;
-        let (wanted, dismissal) = mpsc::channel();
+        let dismissed = Arc::clone(&quota.dismissed);
         let thread = thread::Builder::new().spawn(move || {
             let _running = running;
-            let mut pause = Duration::ZERO;
-            while dismissal.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                pause = INTERVAL;
+            while !quota.dismissed.load(Ordering::Relaxed) {
                 let usage = Usage::sample();
                 if quota.is_exceeded(usage.cpu_ticks) {
                     return Exit::DiskLimit;
@@ -43,15 +44,17 @@ impl Watchdog {
                         return Exit::MemoryLimit;
                     }
                 }
+                thread::park_timeout(INTERVAL);
             }
             Exit::Stopped
         })?;
-        Ok(Self { finished, thread, wanted })
+        Ok(Self { finished, thread, dismissed })
     }
 
     /// Ends its thread, and gives its verdict if it has one.
     pub fn finish(self) -> Exit {
-        drop(self.wanted);
+        self.dismissed.store(true, Ordering::Relaxed);
+        self.thread.thread().unpark();
         self.thread.join().unwrap_or(Exit::Stopped)
     }
 }

@@ -106,6 +106,18 @@ async fn release_leaves_nothing_of_the_user() {
     assert_eq!((count_existing(&litter), ipc_objects()), (0, 0));
 }
 
+#[tokio::test]
+#[ignore = "needs root"]
+async fn a_session_that_wakes_at_once_finds_none_of_its_last_users_files() {
+    let host = host_with_uids(2_900_045, 2);
+    let (sandbox, litter) = (host.open(), litter(&host));
+    for _ in 0..3 {
+        let cell = sandbox.claim("one").unwrap();
+        assert_eq!(count_existing(&litter), 0);
+        output(&cell, &format!("touch {}", litter.join(" "))).await;
+    }
+}
+
 #[test]
 #[ignore = "needs root"]
 fn the_next_holder_cleans_up_after_a_crash() {
