@@ -210,8 +210,10 @@ impl Reporter {
     pub fn report(&self, fact: Fact) {
         let State { tasks, with_unsent, .. } = &mut *self.spool.state.lock();
         let Some(entry) = tasks.get_mut(&self.task) else { return };
-        // No client sees a conversation's handle, so it waits to share a commit with the next fact.
-        if !matches!(fact, Fact::Conversation(_)) && !with_unsent.contains(&self.task) {
+        // No client sees a conversation's handle, so it waits to share a commit with the next fact, if there is room for one.
+        let has_room = *entry.bytes.borrow() + fact.weight() <= self.spool.max_task_bytes;
+        let can_wait = has_room && matches!(fact, Fact::Conversation(_));
+        if !can_wait && !with_unsent.contains(&self.task) {
             with_unsent.insert(self.task.clone());
             self.spool.has_news.notify_one();
         }
@@ -280,6 +282,15 @@ mod tests {
         assert!(reporter.room().now_or_never().is_none());
         spool.acknowledge(&task, 9);
         assert!(reporter.room().now_or_never().is_some());
+    }
+
+    #[test]
+    fn a_conversation_waits_for_the_next_fact_unless_it_fills_the_spool() {
+        for (limit, batches) in [(1000, 0), (0, 1)] {
+            let spool = Arc::new(Spool::new(limit));
+            spool.admit(&ResponseId::generate(), 0).unwrap().report(Fact::Conversation("c".into()));
+            assert_eq!(spool.take_batches().len(), batches);
+        }
     }
 
     proptest! {
