@@ -29,7 +29,7 @@ use crate::{
 const OOM_SCORE_ADJUSTMENT: &str = "1000";
 
 /// Busy agents must not hold up the streams and cancels of the others.
-const NICENESS: i32 = 10;
+const NICENESS: i32 = 3;
 
 /// The launcher keeps no copy of `stdio`.
 pub fn spawn(plan: &Plan, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Pid, Failure> {

@@ -109,7 +109,7 @@ async fn a_program_yields_the_processors_to_terret() {
     let host = Host::new();
     let (cell, own) = (host.cell(), rustix::process::getpriority_process(None).unwrap());
     let (_process, _pipes, niceness) = start(&cell, "nice").await;
-    assert_eq!(niceness.trim().parse::<i32>().unwrap(), (own + 10).min(19));
+    assert_eq!(niceness.trim().parse::<i32>().unwrap(), (own + 3).min(19));
 }
 
 #[tokio::test]
