@@ -132,7 +132,12 @@ impl Player {
             self.emit(Event::Open(block)).await?;
         }
         self.emit(Event::Delta(block, text)).await?;
-        if reply.dropped && block == Block::Text { Err(Halt::Dropped) } else { Ok(()) }
+        if reply.dropped && block == Block::Text {
+            // A CLI that gets the delta and the cut together may never look at the delta.
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+            return Err(Halt::Dropped);
+        }
+        Ok(())
     }
 
     async fn close(&mut self) -> Result<(), Halt> {

@@ -253,17 +253,7 @@ impl Tour {
             ending,
             if fails { json!(["failed", "provider_error"]) } else { json!(["completed", null]) }
         );
-        let answer = text(&self.last);
-        if fails || self.row.can(DroppedStream) {
-            assert_eq!(answer == "Hello there", !fails, "{:#}", self.last);
-        } else {
-            // The cut-off word stays only if the CLI passed it on before it saw the cut. Qwen Code asks to go on.
-            assert!(answer.ends_with("Hello there") || answer.ends_with("ok"), "{:#}", self.last);
-        }
-        let before_retry = answer.strip_suffix("Hello there").map(str::trim);
-        let may_repeat = !self.row.can(DroppedStream);
-        let is_whole = before_retry == Some("") || may_repeat && before_retry == Some("Hello");
-        assert_eq!(is_whole, !fails, "{:#}", self.last);
+        assert_eq!(text(&self.last) == "Hello there", self.row.can(DroppedStream), "{:#}", self.last);
     }
 
     async fn nothing_is_open_to_other_users(&self) {
