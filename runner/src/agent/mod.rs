@@ -1,13 +1,16 @@
 //! One live CLI process, joined to its driver.
 
+mod control;
 mod launch;
 mod lines;
+mod subjects;
 mod tool_names;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use serde_json::Value;
 use terret_broker::{Grant, Meter, Pass};
 use terret_protocol::fact::Fact;
 use terret_protocol::link::{Assignment, Setup};
@@ -22,6 +25,8 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::codec::FramedRead;
 
+use self::control::Control;
+pub use self::control::Permission;
 pub use self::launch::Access;
 use self::lines::{Line, Lines};
 use self::tool_names::ToolNames;
@@ -44,6 +49,7 @@ pub struct Agent {
     /// What goes before each prompt, for a CLI that has no other place for instructions.
     preamble: String,
     command_guard: String,
+    control: Control,
     tool_names: ToolNames,
     driver: Box<dyn Driver>,
     steps: Steps,
@@ -68,6 +74,13 @@ pub enum Signal {
     Report(Fact),
     Opened,
     ConversationLost,
+    /// Only from a process whose setup has `asks_permission`.
+    Asks(Permission),
+    /// Once for each steer, before its turn ends. One that has not landed never will.
+    Steered {
+        id: String,
+        landed: bool,
+    },
     TurnEnded(TurnEnd),
     LineSkipped,
     /// Its output has ended. `Agent::close` says how it died.
@@ -87,16 +100,46 @@ impl Agent {
     }
 
     /// Starts a turn. Its token buys model calls for as long as the meter lives.
-    pub fn prompt(&mut self, Prompt { text, images }: Prompt, grant: Grant) -> Meter {
+    pub fn prompt(&mut self, prompt: Prompt, grant: Grant) -> Meter {
         let meter = self.pass.begin(grant);
-        let guard = if self.preamble.is_empty() && text.trim_start().starts_with(['/', '$']) {
-            &*self.command_guard
-        } else {
-            ""
-        };
-        self.driver
-            .prompt(Prompt { text: format!("{}{guard}{text}", self.preamble), images }, &mut self.steps);
+        self.begin_turn(prompt);
         meter
+    }
+
+    /// Starts another turn under the meter that is running.
+    pub fn reprompt(&mut self, text: String) {
+        self.begin_turn(Prompt { text, images: Vec::new() });
+    }
+
+    fn begin_turn(&mut self, Prompt { text, images }: Prompt) {
+        let text = self.guarded(format!("{}{text}", self.preamble));
+        self.control.begin();
+        self.driver.prompt(Prompt { text, images }, &mut self.steps);
+    }
+
+    fn guarded(&self, text: String) -> String {
+        if text.trim_start().starts_with(['/', '$']) { self.command_guard.clone() + &text } else { text }
+    }
+
+    pub fn steer(&mut self, id: String, text: String) {
+        // The driver may have heard of the turn's end before `next` has said so.
+        if self.control.steer(&id) && !self.steps.ends_turn() {
+            let text = self.guarded(text);
+            self.driver.steer(id, text, &mut self.steps);
+        } else {
+            self.steps.push(Step::Steered { id, landed: false });
+        }
+    }
+
+    /// Allows a held call once, or denies it with a reason for the model.
+    pub fn decide(&mut self, handle: &Value, verdict: Result<(), &str>) {
+        if self.control.release(handle) && !self.steps.ends_turn() {
+            self.driver.decide(handle, verdict, &mut self.steps);
+        }
+    }
+
+    pub fn pass(&self) -> &Pass {
+        &self.pass
     }
 
     pub fn token(&self) -> &Secret {
@@ -104,12 +147,18 @@ impl Agent {
     }
 
     pub fn interrupt(&mut self) {
+        self.control.end();
         self.driver.interrupt(&mut self.steps);
     }
 
     /// Safe to cancel.
     pub async fn next(&mut self) -> Signal {
         loop {
+            if self.steps.ends_turn_next()
+                && let Some(id) = self.control.take_unanswered()
+            {
+                return Signal::Steered { id, landed: false };
+            }
             match self.steps.pop() {
                 Some(Step::Send(message)) => _ = self.input.try_send(format!("{message}\n")),
                 Some(Step::Report(mut fact)) => {
@@ -121,16 +170,37 @@ impl Agent {
                     return Signal::Opened;
                 }
                 Some(Step::ConversationLost) => return Signal::ConversationLost,
-                Some(Step::TurnEnded(TurnEnd::Failed(reason))) => {
-                    return Signal::TurnEnded(TurnEnd::Failed(self.pass.token().redact(&reason)));
+                Some(Step::Asks(ask)) if self.control.hold(&ask.handle) => {
+                    let mut permission = self.tool_names.permission(ask);
+                    for text in permission.subjects.iter_mut().chain([&mut permission.arguments]) {
+                        *text = self.pass.token().redact(text);
+                    }
+                    return Signal::Asks(permission);
                 }
-                Some(Step::TurnEnded(end)) => return Signal::TurnEnded(end),
+                Some(Step::Asks(ask)) => {
+                    self.driver.decide(&ask.handle, Err("Nobody is here to ask."), &mut self.steps)
+                }
+                Some(Step::Steered { id, landed }) => {
+                    if self.control.answer(&id) {
+                        return Signal::Steered { id, landed };
+                    }
+                }
+                Some(Step::TurnEnded(end)) => {
+                    self.control.end();
+                    return Signal::TurnEnded(match end {
+                        TurnEnd::Failed(reason) => TurnEnd::Failed(self.pass.token().redact(&reason)),
+                        end => end,
+                    });
+                }
                 None => match self.output.next().await {
                     Some(Ok(Line::Message(message))) => self.driver.receive(&message, &mut self.steps),
                     Some(Ok(Line::Skipped)) => return Signal::LineSkipped,
                     // Buffered lines need no I/O, so a flood of them would never let a cancel in.
                     Some(Ok(Line::Noise)) => tokio::task::coop::consume_budget().await,
-                    Some(Err(_)) | None => return Signal::Gone,
+                    Some(Err(_)) | None => {
+                        let missed = self.control.take_unanswered();
+                        return missed.map_or(Signal::Gone, |id| Signal::Steered { id, landed: false });
+                    }
                 },
             }
         }

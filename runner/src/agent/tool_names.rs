@@ -1,15 +1,19 @@
 //! Makes a call to the shell or to an MCP server look the same from every CLI.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value};
 use terret_protocol::fact::Fact;
 
-use crate::bases::{Definition, SHELL, Variables};
-use crate::drivers::McpEndpoint;
+use super::{Permission, subjects};
+use crate::bases::{Definition, HeldTools, SHELL, Variables};
+use crate::drivers::{Ask, McpEndpoint};
 
 pub struct ToolNames {
     shell: Vec<String>,
     /// How the CLI begins the names of a server's tools, and that server. Longest first.
     mcp: Vec<(String, String)>,
+    held: BTreeMap<String, HeldTools>,
 }
 
 impl ToolNames {
@@ -20,11 +24,27 @@ impl ToolNames {
         };
         let mut mcp = servers.iter().map(prefix).collect::<Result<Vec<_>, _>>()?;
         mcp.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
-        Ok(Self { shell: definition.shell_names(), mcp })
+        Ok(Self { shell: definition.shell_names(), mcp, held: definition.approvals.tools.clone() })
     }
 
     pub fn unify(&self, fact: &mut Fact) {
-        let Fact::ToolCall { name, arguments, .. } = fact else { return };
+        if let Fact::ToolCall { name, arguments, .. } = fact {
+            self.unify_call(name, arguments);
+        }
+    }
+
+    pub fn permission(&self, Ask { handle, call_id, mut name, arguments: own }: Ask) -> Permission {
+        let held = self.held.iter().find_map(|(kind, tools)| Some((kind, tools.get(&name)?)));
+        let mut arguments = own.to_string();
+        self.unify_call(&mut name, &mut arguments);
+        let (tool, subjects) = match held {
+            Some((kind, places)) => (kind.clone(), subjects::find(&own, places)),
+            None => (name.clone(), Vec::new()),
+        };
+        Permission { handle, call_id, tool, name, arguments, subjects }
+    }
+
+    fn unify_call(&self, name: &mut String, arguments: &mut String) {
         let own = folded(name);
         if self.shell.iter().any(|shell| shell.eq_ignore_ascii_case(name)) {
             SHELL.clone_into(name);

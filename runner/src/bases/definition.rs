@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use serde::Deserialize;
-use terret_protocol::link::BaseCapabilities;
+use terret_protocol::link::{BaseCapabilities, Setup};
 use terret_protocol::provider::ModelApi;
 
+use super::approvals::Approvals;
 use super::history::HistoryFormat;
 use super::install::Package;
 use super::recipe::{Layer, Recipe, check_beneath_home};
@@ -79,6 +80,8 @@ pub struct Definition {
     /// By the name that all bases share, such as `shell`.
     #[serde(default)]
     tools: BTreeMap<String, Tool>,
+    #[serde(default)]
+    pub approvals: Approvals,
 }
 
 fn usual_mcp_prefix() -> String {
@@ -91,6 +94,7 @@ enum Feature {
     Images,
     Mcp,
     Resume,
+    Steer,
 }
 
 #[derive(Debug, Deserialize)]
@@ -119,6 +123,7 @@ impl Definition {
         if let Some(package) = &definition.package {
             package.check()?;
         }
+        definition.approvals.check()?;
         Variables::default().fill(&definition.program)?;
         Variables::default().fill(&definition.mcp_prefix)?;
         definition.skills_dir.iter().try_for_each(|path| check_beneath_home(path))?;
@@ -134,7 +139,10 @@ impl Definition {
 
     fn layers(&self) -> impl Iterator<Item = &Layer> {
         let optional = self.each_mcp_server.iter().chain(&self.each_disabled_tool);
-        [&self.launch].into_iter().chain(optional).chain(self.tools.values().map(|tool| &tool.disabled))
+        [&self.launch, &self.approvals.on, &self.approvals.off]
+            .into_iter()
+            .chain(optional)
+            .chain(self.tools.values().map(|tool| &tool.disabled))
     }
 
     pub fn capabilities(&self) -> BaseCapabilities {
@@ -144,6 +152,8 @@ impl Definition {
             mcp: self.configures_mcp() || self.supports.contains(&Feature::Mcp),
             resume: self.supports.contains(&Feature::Resume),
             blockable_tools: self.tools.keys().cloned().collect(),
+            steer: self.supports.contains(&Feature::Steer),
+            approvable_tools: self.approvals.tools.keys().cloned().collect(),
         }
     }
 
@@ -213,7 +223,7 @@ impl Definition {
     pub fn recipe(
         &self,
         variables: &Variables,
-        disabled_tools: &[String],
+        Setup { disabled_tools, asks_permission, .. }: &Setup,
         mcp: &[McpEndpoint],
     ) -> anyhow::Result<Recipe> {
         let is_disabled = |key: &str| disabled_tools.iter().any(|name| self.tool_called(name) == Some(key));
@@ -224,6 +234,7 @@ impl Definition {
 
         let mut layers = Layer::default();
         layers.add(&self.launch, variables)?;
+        layers.add(if *asks_permission { &self.approvals.on } else { &self.approvals.off }, variables)?;
         disabled.iter().try_for_each(|tool| layers.add(&tool.disabled, variables))?;
         if let Some(layer) = &self.each_disabled_tool {
             self.unlisted(disabled_tools)
@@ -262,6 +273,7 @@ mod tests {
     fn mistakes_are_named() {
         assert!(refusal("runtime = { name = 'node', at_least = '22' }").contains("${program}"));
         assert!(refusal("package.version = '1'").contains("either `npm` or `pip`"));
+        assert!(refusal("approvals.tools.bash = {}").contains("none of shell"));
         assert!(refusal("argz = []").contains("argz"));
         assert!(refusal("launch.args = ['${modle}']").contains("${modle}"));
         assert!(refusal("launch.args = ['--key=${token}']").contains("every user can read"));
@@ -276,9 +288,20 @@ mod tests {
         let definition = Definition::parse(&format!("{MINIMAL}{layers}")).unwrap();
         let disabled = ["BASH", "shell", "edit", "mcp__a__b"].map(String::from);
         let servers = ["a", "b"].map(|name| McpEndpoint { name: name.into(), url: "u".into() });
-        let recipe = definition.recipe(&Variables::default(), &disabled, &servers).unwrap();
+        let setup = Setup { disabled_tools: disabled.to_vec(), ..Setup::default() };
+        let recipe = definition.recipe(&Variables::default(), &setup, &servers).unwrap();
         assert_eq!(recipe.files[0].1, r#"{"off":["sh"],"servers":{"a":"u","b":"u"}}"#);
         assert_eq!(definition.unblocked(&disabled), ["edit"]);
+    }
+
+    #[test]
+    fn a_process_gets_one_of_the_two_approval_layers() {
+        let layers = "approvals = { on.args = ['--ask'], off.args = ['--never-ask'] }";
+        let definition = Definition::parse(&format!("{MINIMAL}{layers}")).unwrap();
+        for (asks_permission, arg) in [(true, "--ask"), (false, "--never-ask")] {
+            let setup = Setup { asks_permission, ..Setup::default() };
+            assert_eq!(definition.recipe(&Variables::default(), &setup, &[]).unwrap().args, [arg]);
+        }
     }
 
     #[test]
@@ -288,7 +311,7 @@ mod tests {
                 .unwrap();
         let model = "x\"\nevil = \"${token}";
         let recipe = definition
-            .recipe(&Variables { model, token: "secret", ..Variables::default() }, &[], &[])
+            .recipe(&Variables { model, token: "secret", ..Variables::default() }, &Setup::default(), &[])
             .unwrap();
         assert_eq!(toml::from_str::<toml::Table>(&recipe.files[0].1).unwrap(), toml::toml! { model = model });
     }

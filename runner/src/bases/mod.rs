@@ -1,5 +1,6 @@
 //! The harness CLIs that this runner knows, and which of them are installed.
 
+mod approvals;
 mod definition;
 mod history;
 mod install;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+pub use approvals::HeldTools;
 pub use definition::{Definition, SHELL};
 pub use install::is_installer_variable;
 pub use runtime::DEFAULT_SESSION_PATH;

@@ -13,7 +13,7 @@ mod tests;
 use std::collections::VecDeque;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use terret_protocol::fact::Fact;
 use terret_protocol::response::Budget;
 
@@ -31,6 +31,13 @@ pub trait Driver: Send + Sync {
     /// Starts the handshake, which ends in `Opened`, `ConversationLost` or a failed `TurnEnded`.
     fn open(&mut self, steps: &mut Steps);
     fn prompt(&mut self, prompt: Prompt, steps: &mut Steps);
+    /// Within a turn. A steer with no `Steered` by the turn's end has missed, and must never run.
+    fn steer(&mut self, id: String, _text: String, steps: &mut Steps) {
+        steps.push(Step::Steered { id, landed: false });
+    }
+
+    /// At most once for each `Step::Asks`.
+    fn decide(&mut self, _handle: &Value, _verdict: Result<(), &str>, _steps: &mut Steps) {}
     fn interrupt(&mut self, steps: &mut Steps);
     fn receive(&mut self, message: &Value, steps: &mut Steps);
 }
@@ -43,7 +50,21 @@ pub enum Step {
     Opened(String),
     /// The CLI cannot resume the conversation that it was asked to.
     ConversationLost,
+    Asks(Ask),
+    Steered {
+        id: String,
+        landed: bool,
+    },
     TurnEnded(TurnEnd),
+}
+
+/// A tool call that the CLI holds until it is decided, in the CLI's own terms.
+#[derive(Debug, PartialEq)]
+pub struct Ask {
+    pub handle: Value,
+    pub call_id: String,
+    pub name: String,
+    pub arguments: Value,
 }
 
 /// How a turn ended, by the CLI's own account.
@@ -62,7 +83,15 @@ impl Steps {
         self.0.pop_front()
     }
 
-    fn push(&mut self, step: Step) {
+    pub fn ends_turn(&self) -> bool {
+        self.0.iter().any(|step| matches!(step, Step::TurnEnded(_)))
+    }
+
+    pub fn ends_turn_next(&self) -> bool {
+        matches!(self.0.front(), Some(Step::TurnEnded(_)))
+    }
+
+    pub fn push(&mut self, step: Step) {
         self.0.push_back(step);
     }
 
@@ -72,6 +101,12 @@ impl Steps {
 
     fn report(&mut self, fact: Fact) {
         self.push(Step::Report(fact));
+    }
+
+    fn ask(&mut self, handle: Value, call_id: &Value, name: &str, arguments: &Value) {
+        let (call_id, name) = (text(call_id).to_owned(), name.to_owned());
+        let arguments = if arguments.is_null() { json!({}) } else { arguments.clone() };
+        self.push(Step::Asks(Ask { handle, call_id, name, arguments }));
     }
 
     fn fail(&mut self, reason: &str) {
@@ -100,6 +135,7 @@ pub struct Opening<'a> {
     pub token: &'a str,
     /// What an earlier process gave in `Step::Opened`.
     pub conversation: Option<&'a str>,
+    pub asks_permission: bool,
     pub acp: Quirks,
 }
 

@@ -8,7 +8,8 @@ use std::thread;
 use serde_json::{Value, json};
 
 use crate::session::Session;
-use crate::turn::{Prompt, Signal, Turn};
+use crate::steer::Steer;
+use crate::turn::{Prompt, Signal, Tools, Turn};
 use crate::wire::{self, Error};
 
 #[derive(Default)]
@@ -17,9 +18,15 @@ pub struct Agent {
     /// The latest turn of each session.
     turns: HashMap<String, Sender<Signal>>,
     hanging: bool,
+    asks_permission: bool,
+    mcp_servers: Value,
 }
 
 impl Agent {
+    pub fn new(asks_permission: bool) -> Self {
+        Self { asks_permission, ..Self::default() }
+    }
+
     pub fn receive(&mut self, line: &str) {
         let message: Value = match serde_json::from_str(line) {
             Ok(message) => message,
@@ -34,6 +41,10 @@ impl Agent {
                 if let Err(error) = self.start_turn(id, params) {
                     wire::send(wire::response(id, Err(error)));
                 }
+            }
+            (Some("_terret/steer"), Some(id)) => {
+                let steer = Steer::new(id.clone(), params["text"].as_str().unwrap_or_default().into());
+                self.signal(&params["sessionId"], Signal::Steer(steer));
             }
             (Some(method), Some(id)) => wire::send(wire::response(id, self.answer(method, params))),
             (Some("session/cancel"), None) => self.signal(&params["sessionId"], Signal::Cancel),
@@ -53,6 +64,9 @@ impl Agent {
     }
 
     fn answer(&mut self, method: &str, params: &Value) -> Result<Value, Error> {
+        if let Some(servers) = params.get("mcpServers") {
+            self.mcp_servers = servers.clone();
+        }
         match method {
             "initialize" => Ok(json!({
                 "protocolVersion": 1,
@@ -85,7 +99,8 @@ impl Agent {
         let prompt = Prompt::new(&params["prompt"]);
         // Decided before the turn starts, so that no cancel or end of input can get in ahead of it.
         self.hanging |= prompt.hangs();
-        self.turns.insert(id.into(), Turn::start(session.clone(), request_id.clone(), prompt)?);
+        let tools = Tools { ask_first: self.asks_permission, mcp_servers: self.mcp_servers.clone() };
+        self.turns.insert(id.into(), Turn::start(session.clone(), tools, request_id.clone(), prompt)?);
         Ok(())
     }
 

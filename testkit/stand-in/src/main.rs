@@ -2,8 +2,10 @@
 //! `docs/testing.md` lists them.
 
 mod agent;
+mod mcp;
 mod session;
 mod shell;
+mod steer;
 #[path = "../../scripted-model/src/syntax.rs"]
 mod syntax;
 mod turn;
@@ -17,7 +19,7 @@ fn main() -> io::Result<()> {
     if std::env::args_os().any(|argument| argument == "--mute") {
         return io::copy(&mut io::stdin(), &mut io::sink()).map(drop);
     }
-    let mut agent = Agent::default();
+    let mut agent = Agent::new(std::env::args_os().any(|argument| argument == "--ask"));
     for line in io::stdin().lines() {
         agent.receive(&line?);
     }

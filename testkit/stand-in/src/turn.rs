@@ -8,8 +8,9 @@ use std::{io, process, thread};
 use serde_json::{Value, json};
 
 use crate::session::{self, AGENT, Session, USER};
+use crate::steer::Steer;
 use crate::wire::{self, Error};
-use crate::{shell, syntax};
+use crate::{mcp, shell, syntax};
 
 const PERMISSION_OPTIONS: [&str; 4] = ["allow_once", "allow_always", "reject_once", "reject_always"];
 
@@ -35,8 +36,15 @@ impl Prompt {
     }
 }
 
+pub struct Tools {
+    /// Whether shell and MCP calls wait for permission.
+    pub ask_first: bool,
+    pub mcp_servers: Value,
+}
+
 pub enum Signal {
     Cancel,
+    Steer(Steer),
     Answer(Value),
     CommandFinished(io::Result<shell::Finished>),
 }
@@ -61,6 +69,7 @@ impl From<io::Error> for Halt {
 
 pub struct Turn {
     session: Session,
+    tools: Tools,
     signals: Receiver<Signal>,
     sender: Sender<Signal>,
     /// The text for the history, which leaves out what the fault directives send.
@@ -68,18 +77,27 @@ pub struct Turn {
     /// What is said at the end, unless a later directive speaks.
     closing: Option<String>,
     response_length: Option<usize>,
+    /// The texts that were taken during a call, to be repeated at the end.
+    steers: Vec<String>,
 }
 
 impl Turn {
-    pub fn start(session: Session, request_id: Value, prompt: Prompt) -> io::Result<Sender<Signal>> {
+    pub fn start(
+        session: Session,
+        tools: Tools,
+        request_id: Value,
+        prompt: Prompt,
+    ) -> io::Result<Sender<Signal>> {
         let (sender, signals) = mpsc::channel();
         let turn = Self {
             session,
+            tools,
             signals,
             sender: sender.clone(),
             answer: String::new(),
             closing: Some("ok".into()),
             response_length: None,
+            steers: Vec::new(),
         };
         thread::Builder::new().spawn(move || turn.run(&request_id, &prompt))?;
         Ok(sender)
@@ -110,6 +128,9 @@ impl Turn {
         if let Some(closing) = self.closing.take() {
             self.say(&closing);
         }
+        for text in std::mem::take(&mut self.steers) {
+            self.say(&format!("steered: {text}"));
+        }
         Ok(())
     }
 
@@ -133,7 +154,15 @@ impl Turn {
             "recall" => self.recall(prompt)?,
             "echo" => prompt.blocks.iter().for_each(|block| self.say(block)),
             "sh" => self.shell(argument)?,
-            "ask" => self.ask()?,
+            "mcp" => {
+                let (suffix, arguments) = argument.split_once(':').unwrap_or((argument, "{}"));
+                self.mcp(suffix, serde_json::from_str(arguments).map_err(|_| malformed())?)?
+            }
+            "ask" => {
+                let call = json!({"toolCallId": session::new_id("call"), "title": "ask", "kind": "other"});
+                let (chosen, _) = self.ask(call)?;
+                self.say(chosen);
+            }
             "wait" | "hang" => loop {
                 self.next_signal()?;
             },
@@ -188,6 +217,20 @@ impl Turn {
             .ok_or_else(Halt::cancelled)
     }
 
+    /// Steers land only here, while a call is held or runs.
+    fn next_signal_in_call(&mut self) -> Result<Signal, Halt> {
+        loop {
+            match self.next_signal()? {
+                Signal::Steer(steer) => {
+                    let text = steer.take();
+                    self.session.record(USER, &text)?;
+                    self.steers.push(text);
+                }
+                signal => return Ok(signal),
+            }
+        }
+    }
+
     fn recall(&mut self, prompt: &Prompt) -> io::Result<()> {
         let (history, latest) = (self.session.history()?, prompt.blocks.join("\n"));
         let before_latest = history.iter().take(history.len().saturating_sub(1));
@@ -208,15 +251,36 @@ impl Turn {
         id
     }
 
-    /// A cancel leaves the command running, as some real CLIs do.
     fn shell(&mut self, command: &str) -> Result<(), Halt> {
-        let id = self.begin_call("shell", "execute", json!({"command": command}));
-        let (command, cwd, sender) = (command.to_owned(), self.session.cwd.clone(), self.sender.clone());
-        thread::Builder::new()
-            .spawn(move || _ = sender.send(Signal::CommandFinished(shell::run(&command, &cwd))))?;
-        let finished = loop {
-            if let Signal::CommandFinished(finished) = self.next_signal()? {
-                break finished?;
+        let (line, cwd) = (command.to_owned(), self.session.cwd.clone());
+        self.call("shell", "execute", json!({"command": command}), move || shell::run(&line, &cwd))
+    }
+
+    fn mcp(&mut self, suffix: &str, arguments: Value) -> Result<(), Halt> {
+        let tool = mcp::Tool::find(&self.tools.mcp_servers, suffix)?;
+        self.call(&tool.name.clone(), "other", arguments.clone(), move || tool.call(&arguments))
+    }
+
+    /// A cancel leaves the work running, as some real CLIs do.
+    fn call(
+        &mut self,
+        name: &str,
+        kind: &str,
+        input: Value,
+        work: impl FnOnce() -> io::Result<shell::Finished> + Send + 'static,
+    ) -> Result<(), Halt> {
+        let id = self.begin_call(name, kind, input);
+        let answer = self.tools.ask_first.then(|| self.ask(json!({"toolCallId": id}))).transpose()?;
+        let finished = match answer.filter(|(chosen, _)| chosen.starts_with("reject")) {
+            Some((_, reason)) => shell::Finished { output: reason, succeeded: false },
+            None => {
+                let sender = self.sender.clone();
+                thread::Builder::new().spawn(move || _ = sender.send(Signal::CommandFinished(work())))?;
+                loop {
+                    if let Signal::CommandFinished(finished) = self.next_signal_in_call()? {
+                        break finished?;
+                    }
+                }
             }
         };
         let status = if finished.succeeded { "completed" } else { "failed" };
@@ -233,28 +297,29 @@ impl Turn {
         }));
     }
 
-    fn ask(&mut self) -> Result<(), Halt> {
+    /// The kind of the chosen option, and the reason given for it.
+    fn ask(&mut self, call: Value) -> Result<(&'static str, String), Halt> {
         // Ids differ from kinds, so that a client which mixes them up is found out.
         let options: Vec<_> = (PERMISSION_OPTIONS.iter().enumerate())
             .map(|(index, kind)| json!({"optionId": format!("option-{index}"), "name": kind, "kind": kind}))
             .collect();
-        let call = json!({"toolCallId": session::new_id("call"), "title": "ask", "kind": "other"});
         wire::send(json!({
             "jsonrpc": "2.0", "id": self.session.id, "method": "session/request_permission",
             "params": {"sessionId": self.session.id, "toolCall": call, "options": options},
         }));
-        let outcome = loop {
-            if let Signal::Answer(result) = self.next_signal()? {
-                break result["outcome"].clone();
+        let answer = loop {
+            if let Signal::Answer(result) = self.next_signal_in_call()? {
+                break result;
             }
         };
+        let outcome = &answer["outcome"];
         if outcome["outcome"] == "cancelled" {
             return Err(Halt::cancelled());
         }
         let chosen = options.iter().position(|option| option["optionId"] == outcome["optionId"]);
         let unoffered = || Halt::Fail(Error::new(wire::INVALID_PARAMS, "no offered option was chosen"));
-        self.say(PERMISSION_OPTIONS[chosen.ok_or_else(unoffered)?]);
-        Ok(())
+        let reason = answer["_meta"]["reason"].as_str().unwrap_or_default();
+        Ok((PERMISSION_OPTIONS[chosen.ok_or_else(unoffered)?], reason.into()))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The Agent Client Protocol, version 1.
 
+mod permission;
+
 use std::collections::HashMap;
 
 use serde::Deserialize;
@@ -10,8 +12,7 @@ use terret_protocol::response::Budget;
 use super::rpc::{self, Incoming, Rpc};
 use super::speech::Speech;
 use super::{
-    Driver, McpEndpoint, Opening, Prompt, Step, Steps, TurnEnd, blocks_as_text, list, text, tool_call,
-    tool_result,
+    Driver, McpEndpoint, Opening, Prompt, Step, Steps, TurnEnd, blocks_as_text, text, tool_call, tool_result,
 };
 
 const UPDATE: &str = "session/update";
@@ -43,6 +44,9 @@ pub struct Acp {
     in_turn: bool,
     speech: Speech,
     calls: HashMap<String, OpenCall>,
+    asks_permission: bool,
+    /// The ids of the permission requests that await a decision.
+    undecided: Vec<Value>,
 }
 
 /// Each update of a call gives only the fields that changed.
@@ -50,6 +54,7 @@ pub struct Acp {
 struct OpenCall {
     name: String,
     title: String,
+    input: Value,
     announced: bool,
     output: String,
 }
@@ -59,6 +64,7 @@ enum Purpose {
     New,
     Load,
     Prompt,
+    Steer(String),
 }
 
 impl Acp {
@@ -75,6 +81,8 @@ impl Acp {
             in_turn: false,
             speech: Speech::default(),
             calls: HashMap::new(),
+            asks_permission: opening.asks_permission,
+            undecided: Vec::new(),
         }
     }
 
@@ -90,9 +98,13 @@ impl Acp {
             (Purpose::Prompt, result) => {
                 (self.in_turn, self.speech) = (false, Speech::default());
                 self.calls.clear();
+                self.cancel_undecided(steps);
                 steps.push(Step::TurnEnded(
                     result.map_or_else(TurnEnd::Failed, |result| turn_end(text(&result["stopReason"]))),
                 ));
+            }
+            (Purpose::Steer(id), result) => {
+                steps.push(Step::Steered { id, landed: result.is_ok_and(|result| result["landed"] == true) })
             }
             (_, Err(reason)) => steps.fail(&reason),
         }
@@ -168,6 +180,9 @@ impl Acp {
         }
         // Some agents name a call when all that they know of it is its directory.
         let has_arguments = input.as_object().is_some_and(|input| input.keys().any(|key| key != "cwd"));
+        if has_arguments {
+            call.input.clone_from(input);
+        }
         let ended = matches!(status, "completed" | "failed");
         if !call.announced && (has_arguments || ended || status == "in_progress") {
             call.announced = true;
@@ -186,6 +201,26 @@ impl Acp {
                 .truncate(call.output.floor_char_boundary(super::MAX_TOOL_OUTPUT_BYTES + char::MAX_LEN_UTF8));
             self.calls.insert(text(id).to_owned(), call);
         }
+    }
+
+    fn ask(&mut self, id: &Value, request: &Value, steps: &mut Steps) {
+        let update = &request["toolCall"];
+        let known = self.calls.get(text(&update["toolCallId"]));
+        let name = known.map_or_else(|| self.tool_name(update), |call| &call.name).to_owned();
+        let input = match (&update["rawInput"], known) {
+            (Value::Null, Some(call)) => call.input.clone(),
+            (input, _) => input.clone(),
+        };
+        // Some agents give a call's arguments only here.
+        if known.is_some() {
+            self.tool_update(&json!({ "toolCallId": update["toolCallId"], "rawInput": input }), steps);
+        }
+        self.undecided.push(id.clone());
+        steps.ask(permission::handle(id, request), &update["toolCallId"], &name, &input);
+    }
+
+    fn cancel_undecided(&mut self, steps: &mut Steps) {
+        self.undecided.drain(..).for_each(|id| permission::cancel(&id, steps));
     }
 }
 
@@ -211,8 +246,20 @@ impl Driver for Acp {
         self.rpc.request(Purpose::Prompt, "session/prompt", params, steps);
     }
 
+    /// The protocol has no way to steer, so this method is Terret's own.
+    fn steer(&mut self, id: String, text: String, steps: &mut Steps) {
+        let params = json!({ "sessionId": self.session, "text": text });
+        self.rpc.request(Purpose::Steer(id), "_terret/steer", params, steps);
+    }
+
+    fn decide(&mut self, handle: &Value, verdict: Result<(), &str>, steps: &mut Steps) {
+        self.undecided.retain(|id| *id != handle["id"]);
+        permission::decide(handle, verdict, steps);
+    }
+
     fn interrupt(&mut self, steps: &mut Steps) {
         rpc::notify("session/cancel", json!({ "sessionId": self.session }), steps);
+        self.cancel_undecided(steps);
     }
 
     fn receive(&mut self, message: &Value, steps: &mut Steps) {
@@ -220,7 +267,10 @@ impl Driver for Acp {
             Incoming::Reply(purpose, result) => self.reply(purpose, result, steps),
             Incoming::Notification { method, params } => self.notification(method, params, steps),
             Incoming::Request { id, method: "session/request_permission", params } => {
-                rpc::reply(id, permission(params), steps)
+                match self.asks_permission {
+                    true => self.ask(id, params, steps),
+                    false => permission::allow(id, params, steps),
+                }
             }
             Incoming::Request { id, .. } => rpc::refuse(id, steps),
             Incoming::Stray => {}
@@ -237,15 +287,6 @@ fn raw_text(output: &Value) -> String {
         (None, Value::String(text)) => text.clone(),
         (None, Value::Null) => String::new(),
         (None, other) => other["type"].as_str().map_or_else(|| other.to_string(), |kind| format!("[{kind}]")),
-    }
-}
-
-/// The sandbox is what limits an agent, so whatever it asks to do inside is allowed.
-fn permission(request: &Value) -> Value {
-    let offered = |kind| list(&request["options"]).iter().find(|option| option["kind"] == kind);
-    match offered("allow_once").or_else(|| offered("allow_always")) {
-        Some(option) => json!({ "outcome": { "outcome": "selected", "optionId": option["optionId"] } }),
-        None => json!({ "outcome": { "outcome": "cancelled" } }),
     }
 }
 
