@@ -82,6 +82,19 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_held_call_has_its_kind_and_only_its_own_subjects() {
+        let text = "label = 'A'\ndriver = 'acp'\napi = 'gemini'\nmodels = ['m']\nprogram = '/a'
+            approvals.tools.shell = { bash = ['command'], eval = [] }";
+        let names = ToolNames::new(&Definition::parse(text).unwrap(), &[]).unwrap();
+        for (own, expected) in [("bash", "shell shell ls"), ("eval", "shell eval "), ("todo", "todo todo ")] {
+            let arguments = serde_json::json!({ "command": "ls" });
+            let ask = Ask { handle: Value::Null, call_id: "1".into(), name: own.into(), arguments };
+            let Permission { tool, name, subjects, .. } = names.permission(ask);
+            assert_eq!(format!("{tool} {name} {}", subjects.concat()), expected);
+        }
+    }
+
+    #[test]
     fn shell_and_mcp_calls_get_the_common_names() {
         let text = "label = 'A'\ndriver = 'acp'\napi = 'gemini'\nmodels = ['m']\nprogram = '/a'
             mcp_prefix = 'mcp_${server}_'\ntools.shell = { names = ['run'], disabled = {} }";

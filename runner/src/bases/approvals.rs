@@ -18,6 +18,8 @@ pub struct Approvals {
     /// By kind. With `on`, the CLI asks before every call of these kinds.
     pub tools: BTreeMap<String, HeldTools>,
     pub on: Layer,
+    /// Added with `on`, with `${server}`.
+    pub each_mcp_server: Layer,
     /// Added instead of `on`, for what a later layer could not take back.
     pub off: Layer,
 }

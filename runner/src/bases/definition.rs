@@ -139,7 +139,7 @@ impl Definition {
 
     fn layers(&self) -> impl Iterator<Item = &Layer> {
         let optional = self.each_mcp_server.iter().chain(&self.each_disabled_tool);
-        [&self.launch, &self.approvals.on, &self.approvals.off]
+        [&self.launch, &self.approvals.on, &self.approvals.each_mcp_server, &self.approvals.off]
             .into_iter()
             .chain(optional)
             .chain(self.tools.values().map(|tool| &tool.disabled))
@@ -234,17 +234,19 @@ impl Definition {
 
         let mut layers = Layer::default();
         layers.add(&self.launch, variables)?;
-        layers.add(if *asks_permission { &self.approvals.on } else { &self.approvals.off }, variables)?;
         disabled.iter().try_for_each(|tool| layers.add(&tool.disabled, variables))?;
         if let Some(layer) = &self.each_disabled_tool {
             self.unlisted(disabled_tools)
                 .try_for_each(|tool| layers.add(layer, &Variables { tool, ..*variables }))?;
         }
-        if let Some(layer) = &self.each_mcp_server {
+        for layer in
+            self.each_mcp_server.iter().chain(asks_permission.then_some(&self.approvals.each_mcp_server))
+        {
             for McpEndpoint { name, url } in mcp {
                 layers.add(layer, &Variables { server: name, server_url: url, ..*variables })?;
             }
         }
+        layers.add(if *asks_permission { &self.approvals.on } else { &self.approvals.off }, variables)?;
         layers.into_recipe()
     }
 }

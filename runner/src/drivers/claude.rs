@@ -15,12 +15,41 @@ pub struct Claude {
     resuming: bool,
     /// Whether text has been streamed that no whole block has confirmed yet.
     unconfirmed: bool,
+    asks_permission: bool,
+    /// The steers in its queue: the id of each one's message, and its own.
+    steers: Vec<(String, String)>,
+    /// A turn's end, held back while a steer is about to become another turn.
+    withheld: Option<Step>,
 }
 
 impl Claude {
     pub fn new(opening: &Opening) -> Self {
         let session = opening.conversation.map_or_else(|| Uuid::new_v4().to_string(), str::to_owned);
-        Self { session, resuming: opening.conversation.is_some(), unconfirmed: false }
+        Self {
+            session,
+            resuming: opening.conversation.is_some(),
+            unconfirmed: false,
+            asks_permission: opening.asks_permission,
+            steers: Vec::new(),
+            withheld: None,
+        }
+    }
+
+    fn queue_changed(&mut self, message: &Value, steps: &mut Steps) {
+        let index = self.steers.iter().position(|(uuid, _)| message["command_uuid"] == *uuid);
+        let Some(index) = index.filter(|_| message["state"] != "queued") else { return };
+        let landed = message["state"] == "started";
+        steps.steered(self.steers.remove(index).1, landed);
+        if landed {
+            self.withheld = None;
+        }
+        self.end_unless_steered(steps);
+    }
+
+    fn end_unless_steered(&mut self, steps: &mut Steps) {
+        if let Some(end) = self.withheld.take_if(|_| self.steers.is_empty()) {
+            steps.push(end);
+        }
     }
 
     fn stream_event(&mut self, event: &Value, steps: &mut Steps) {
@@ -72,8 +101,28 @@ impl Driver for Claude {
         steps.send(json!({ "type": "user", "message": { "role": "user", "content": content } }));
     }
 
+    fn steer(&mut self, id: String, text: String, steps: &mut Steps) {
+        // What looks like a command, even after a space, waits for the turn's end.
+        let text = if text.trim_start().starts_with('/') { format!("\u{200b}{text}") } else { text };
+        let (uuid, content) = (Uuid::new_v4().to_string(), json!([{ "type": "text", "text": text }]));
+        steps
+            .send(json!({ "type": "user", "uuid": uuid, "message": { "role": "user", "content": content } }));
+        self.steers.push((uuid, id));
+    }
+
+    fn decide(&mut self, handle: &Value, verdict: Result<(), &str>, steps: &mut Steps) {
+        let decision = match verdict {
+            Ok(()) => json!({ "behavior": "allow" }),
+            Err(reason) => json!({ "behavior": "deny", "message": reason }),
+        };
+        let response = json!({ "subtype": "success", "request_id": handle, "response": decision });
+        steps.send(json!({ "type": "control_response", "response": response }));
+    }
+
     fn interrupt(&mut self, steps: &mut Steps) {
-        steps.send(control("interrupt"));
+        let mut interrupt = control("interrupt");
+        interrupt["request"]["cancel_queued"] = true.into();
+        steps.send(interrupt);
     }
 
     fn receive(&mut self, message: &Value, steps: &mut Steps) {
@@ -85,12 +134,25 @@ impl Driver for Claude {
             "stream_event" => self.stream_event(&message["event"], steps),
             "assistant" => self.assistant(&message["message"], steps),
             "user" => tool_results(&message["message"], steps),
-            "result" => steps.push(result(message)),
+            "command_lifecycle" => self.queue_changed(message, steps),
+            "result" => {
+                self.withheld = Some(result(message));
+                self.end_unless_steered(steps);
+            }
             "control_response" if message["response"]["request_id"] == INITIALIZE => {
                 match &message["response"]["error"] {
                     Value::Null => steps.push(Step::Opened(self.session.clone())),
                     error => steps.fail(text(error)),
                 }
+            }
+            "control_request" if self.asks_permission && message["request"]["subtype"] == "can_use_tool" => {
+                let call = &message["request"];
+                steps.ask(
+                    message["request_id"].clone(),
+                    &call["tool_use_id"],
+                    text(&call["tool_name"]),
+                    &call["input"],
+                );
             }
             "control_request" => {
                 let refusal = json!({ "subtype": "error", "request_id": message["request_id"], "error": "Nobody is here to ask." });

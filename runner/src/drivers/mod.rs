@@ -32,12 +32,9 @@ pub trait Driver: Send + Sync {
     fn open(&mut self, steps: &mut Steps);
     fn prompt(&mut self, prompt: Prompt, steps: &mut Steps);
     /// Within a turn. A steer with no `Steered` by the turn's end has missed, and must never run.
-    fn steer(&mut self, id: String, _text: String, steps: &mut Steps) {
-        steps.push(Step::Steered { id, landed: false });
-    }
-
+    fn steer(&mut self, id: String, text: String, steps: &mut Steps);
     /// At most once for each `Step::Asks`.
-    fn decide(&mut self, _handle: &Value, _verdict: Result<(), &str>, _steps: &mut Steps) {}
+    fn decide(&mut self, handle: &Value, verdict: Result<(), &str>, steps: &mut Steps);
     fn interrupt(&mut self, steps: &mut Steps);
     fn receive(&mut self, message: &Value, steps: &mut Steps);
 }
@@ -107,6 +104,10 @@ impl Steps {
         let (call_id, name) = (text(call_id).to_owned(), name.to_owned());
         let arguments = if arguments.is_null() { json!({}) } else { arguments.clone() };
         self.push(Step::Asks(Ask { handle, call_id, name, arguments }));
+    }
+
+    fn steered(&mut self, id: String, landed: bool) {
+        self.push(Step::Steered { id, landed });
     }
 
     fn fail(&mut self, reason: &str) {

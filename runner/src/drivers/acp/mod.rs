@@ -1,23 +1,21 @@
 //! The Agent Client Protocol, version 1.
 
+mod calls;
 mod permission;
-
-use std::collections::HashMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use terret_protocol::fact::Channel;
 use terret_protocol::response::Budget;
+use uuid::Uuid;
 
+use self::calls::Calls;
 use super::rpc::{self, Incoming, Rpc};
 use super::speech::Speech;
-use super::{
-    Driver, McpEndpoint, Opening, Prompt, Step, Steps, TurnEnd, blocks_as_text, text, tool_call, tool_result,
-};
+use super::{Driver, McpEndpoint, Opening, Prompt, Step, Steps, TurnEnd, text};
 
 const UPDATE: &str = "session/update";
-/// Tool calls that may be open at once; an agent that opens more is flooding.
-const MAX_OPEN_CALLS: usize = 256;
+const REQUEST_PERMISSION: &str = "session/request_permission";
 
 /// How an agent departs from the protocol.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -31,6 +29,10 @@ pub struct Quirks {
     empty_thought_heading: Option<String>,
     /// How a thought begins that only says that a reply is being asked for again.
     retry_notice: Option<String>,
+    /// Calls are held by this request, and those of `session/request_permission` are repeats.
+    asks_by: Option<String>,
+    /// It takes steers in the answer to this request, which it makes between model calls.
+    fetches_steers_by: Option<String>,
 }
 
 pub struct Acp {
@@ -43,20 +45,12 @@ pub struct Acp {
     /// Updates outside a turn are history that `session/load` replays.
     in_turn: bool,
     speech: Speech,
-    calls: HashMap<String, OpenCall>,
+    calls: Calls,
     asks_permission: bool,
     /// The ids of the permission requests that await a decision.
     undecided: Vec<Value>,
-}
-
-/// Each update of a call gives only the fields that changed.
-#[derive(Default)]
-struct OpenCall {
-    name: String,
-    title: String,
-    input: Value,
-    announced: bool,
-    output: String,
+    /// The id and text of each steer that the agent has yet to fetch.
+    steers: Vec<(String, String)>,
 }
 
 enum Purpose {
@@ -80,7 +74,8 @@ impl Acp {
             session: opening.conversation.map(str::to_owned),
             in_turn: false,
             speech: Speech::default(),
-            calls: HashMap::new(),
+            calls: Calls::new(opening.acp.name_in_call_id),
+            steers: Vec::new(),
             asks_permission: opening.asks_permission,
             undecided: Vec::new(),
         }
@@ -98,13 +93,14 @@ impl Acp {
             (Purpose::Prompt, result) => {
                 (self.in_turn, self.speech) = (false, Speech::default());
                 self.calls.clear();
+                self.steers.clear();
                 self.cancel_undecided(steps);
                 steps.push(Step::TurnEnded(
                     result.map_or_else(TurnEnd::Failed, |result| turn_end(text(&result["stopReason"]))),
                 ));
             }
             (Purpose::Steer(id), result) => {
-                steps.push(Step::Steered { id, landed: result.is_ok_and(|result| result["landed"] == true) })
+                steps.steered(id, result.is_ok_and(|result| result["landed"] == true))
             }
             (_, Err(reason)) => steps.fail(&reason),
         }
@@ -141,7 +137,9 @@ impl Acp {
             "agent_message_chunk" if has_text => self.speech.say(Channel::Answer, delta, steps),
             "agent_thought_chunk" if has_text && is_retry => self.speech.retract(steps),
             "agent_thought_chunk" if has_text => self.think(delta, steps),
-            "tool_call" | "tool_call_update" if method == UPDATE => self.tool_update(update, steps),
+            "tool_call" | "tool_call_update" if method == UPDATE => {
+                self.calls.update(update, &mut self.speech, steps)
+            }
             _ => {}
         }
     }
@@ -153,70 +151,40 @@ impl Acp {
         self.speech.say(Channel::Reasoning, &format!("{space}{}", trimmed.unwrap_or(delta)), steps);
     }
 
-    /// The protocol has no field for it. Most agents begin a call's first title with it.
-    fn tool_name<'a>(&self, update: &'a Value) -> &'a str {
-        let (source, end) = match self.quirks.name_in_call_id {
-            true => (text(&update["toolCallId"]), "__"),
-            false => (text(&update["title"]), ": "),
-        };
-        update["_meta"]["toolName"]
-            .as_str()
-            .unwrap_or(source.split_once(end).map_or(source, |(name, _)| name))
-    }
-
-    fn tool_update(&mut self, update: &Value, steps: &mut Steps) {
-        let (id, input, status) = (&update["toolCallId"], &update["rawInput"], text(&update["status"]));
-        let mut call = self.calls.remove(text(id)).unwrap_or_default();
-        if call.name.is_empty() {
-            self.tool_name(update).clone_into(&mut call.name);
-        }
-        if let Some(title) = update["title"].as_str() {
-            title.clone_into(&mut call.title);
-        }
-        if let Some(content) = update["content"].as_array() {
-            call.output = blocks_as_text(content.iter().map(|item| item.get("content").unwrap_or(item)));
-        } else if call.output.is_empty() {
-            call.output = raw_text(&update["rawOutput"]);
-        }
-        // Some agents name a call when all that they know of it is its directory.
-        let has_arguments = input.as_object().is_some_and(|input| input.keys().any(|key| key != "cwd"));
-        if has_arguments {
-            call.input.clone_from(input);
-        }
-        let ended = matches!(status, "completed" | "failed");
-        if !call.announced && (has_arguments || ended || status == "in_progress") {
-            call.announced = true;
-            self.speech.end(steps);
-            let summary = self.quirks.name_in_call_id.then(|| json!({ "title": call.title }));
-            steps.report(tool_call(
-                id,
-                &call.name,
-                summary.as_ref().filter(|_| input.is_null()).unwrap_or(input),
-            ));
-        }
-        if ended {
-            steps.report(tool_result(id, call.output, status == "failed"));
-        } else if self.calls.len() < MAX_OPEN_CALLS {
-            call.output
-                .truncate(call.output.floor_char_boundary(super::MAX_TOOL_OUTPUT_BYTES + char::MAX_LEN_UTF8));
-            self.calls.insert(text(id).to_owned(), call);
+    fn request(&mut self, id: &Value, method: &str, params: &Value, steps: &mut Steps) {
+        if self.asks_permission && method == self.quirks.asks_by.as_deref().unwrap_or(REQUEST_PERMISSION) {
+            self.ask(id, params, steps);
+        } else if method == REQUEST_PERMISSION {
+            permission::allow(id, params, steps);
+        } else if Some(method) == self.quirks.fetches_steers_by.as_deref() {
+            self.hand_over_steers(id, params, steps);
+        } else {
+            rpc::refuse(id, steps);
         }
     }
 
     fn ask(&mut self, id: &Value, request: &Value, steps: &mut Steps) {
-        let update = &request["toolCall"];
-        let known = self.calls.get(text(&update["toolCallId"]));
-        let name = known.map_or_else(|| self.tool_name(update), |call| &call.name).to_owned();
-        let input = match (&update["rawInput"], known) {
-            (Value::Null, Some(call)) => call.input.clone(),
-            (input, _) => input.clone(),
-        };
+        let (call_id, name, input) = self.calls.asked_about(&request["toolCall"]);
+        let call_id = call_id.unwrap_or_else(|| format!("call_{}", Uuid::new_v4().simple()));
         // Some agents give a call's arguments only here.
-        if known.is_some() {
-            self.tool_update(&json!({ "toolCallId": update["toolCallId"], "rawInput": input }), steps);
+        if self.calls.is_open(&call_id) {
+            self.calls.update(&json!({ "toolCallId": call_id, "rawInput": input }), &mut self.speech, steps);
         }
         self.undecided.push(id.clone());
-        steps.ask(permission::handle(id, request), &update["toolCallId"], &name, &input);
+        steps.ask(permission::handle(id, &call_id, request), &call_id.into(), &name, &input);
+    }
+
+    /// As one item, since an agent may take only so many at a time.
+    fn hand_over_steers(&mut self, id: &Value, request: &Value, steps: &mut Steps) {
+        let is_ours = request["sessionId"].as_str() == self.session.as_deref();
+        let steers = if is_ours { std::mem::take(&mut self.steers) } else { Vec::new() };
+        let (ids, texts): (Vec<_>, Vec<_>) = steers.into_iter().unzip();
+        let text = (!texts.is_empty()).then(|| texts.join("\n\n"));
+        let items = text
+            .iter()
+            .map(|text| json!({ "content": [{ "type": "text", "text": text }], "displayText": text }));
+        rpc::reply(id, json!({ "items": items.collect::<Value>(), "hasQueuedPrompt": false }), steps);
+        ids.into_iter().for_each(|id| steps.steered(id, true));
     }
 
     fn cancel_undecided(&mut self, steps: &mut Steps) {
@@ -248,17 +216,24 @@ impl Driver for Acp {
 
     /// The protocol has no way to steer, so this method is Terret's own.
     fn steer(&mut self, id: String, text: String, steps: &mut Steps) {
+        if self.quirks.fetches_steers_by.is_some() {
+            return self.steers.push((id, text));
+        }
         let params = json!({ "sessionId": self.session, "text": text });
         self.rpc.request(Purpose::Steer(id), "_terret/steer", params, steps);
     }
 
     fn decide(&mut self, handle: &Value, verdict: Result<(), &str>, steps: &mut Steps) {
         self.undecided.retain(|id| *id != handle["id"]);
+        if let Err(reason) = verdict {
+            self.calls.deny(text(&handle["call"]), reason);
+        }
         permission::decide(handle, verdict, steps);
     }
 
     fn interrupt(&mut self, steps: &mut Steps) {
         rpc::notify("session/cancel", json!({ "sessionId": self.session }), steps);
+        self.steers.clear();
         self.cancel_undecided(steps);
     }
 
@@ -266,27 +241,9 @@ impl Driver for Acp {
         match self.rpc.classify(message) {
             Incoming::Reply(purpose, result) => self.reply(purpose, result, steps),
             Incoming::Notification { method, params } => self.notification(method, params, steps),
-            Incoming::Request { id, method: "session/request_permission", params } => {
-                match self.asks_permission {
-                    true => self.ask(id, params, steps),
-                    false => permission::allow(id, params, steps),
-                }
-            }
-            Incoming::Request { id, .. } => rpc::refuse(id, steps),
+            Incoming::Request { id, method, params } => self.request(id, method, params, steps),
             Incoming::Stray => {}
         }
-    }
-}
-
-/// The text of a result that has only its tool's own shape.
-fn raw_text(output: &Value) -> String {
-    let inner = ["content", "result", "output", "text"].into_iter().find_map(|key| output.get(key));
-    match (inner, output) {
-        (Some(inner), _) => raw_text(inner),
-        (None, Value::Array(parts)) => parts.iter().map(raw_text).collect::<Vec<_>>().join("\n"),
-        (None, Value::String(text)) => text.clone(),
-        (None, Value::Null) => String::new(),
-        (None, other) => other["type"].as_str().map_or_else(|| other.to_string(), |kind| format!("[{kind}]")),
     }
 }
 

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use crate::drivers::{Steps, list, rpc};
 
 /// All that answering a request takes.
-pub fn handle(id: &Value, request: &Value) -> Value {
-    json!({ "id": id, "allow": option(request, "allow_once"), "deny": option(request, "reject_once") })
+pub fn handle(id: &Value, call_id: &str, request: &Value) -> Value {
+    json!({ "id": id, "call": call_id, "allow": option(request, "allow_once"), "deny": option(request, "reject_once") })
 }
 
 /// The protocol has no place for a reason, so only an agent that looks in `_meta` passes it on.

@@ -1,3 +1,5 @@
+mod control;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;

@@ -1,11 +1,14 @@
 //! Codex's app-server.
 
+mod approvals;
+
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
 use terret_protocol::fact::{Channel, Fact};
 use terret_protocol::secret::sha256_hex;
 
+use self::approvals::Approvals;
 use super::rpc::{self, Incoming, Rpc};
 use super::{
     Driver, Opening, Prompt, Step, Steps, TurnEnd, blocks_as_text, list, text, tool_call, tool_result,
@@ -23,6 +26,12 @@ pub struct Codex {
     /// A command can outlive its turn, and report in the next.
     earlier_turns: HashSet<String>,
     open_commands: Vec<Value>,
+    /// None unless it is to ask.
+    approvals: Option<Approvals>,
+    /// The id and text of each steer that came before the turn had an id.
+    early_steers: Vec<(String, String)>,
+    /// Whether the conversation ends in a steer that the model has not replied to.
+    ends_in_steer: bool,
 }
 
 enum Purpose {
@@ -31,7 +40,9 @@ enum Purpose {
     Resume,
     Instruct,
     Turn,
-    Interrupt,
+    Steer(String),
+    /// Its answer changes nothing.
+    Other,
 }
 
 impl Codex {
@@ -47,6 +58,9 @@ impl Codex {
             turn: None,
             earlier_turns: HashSet::new(),
             open_commands: Vec::new(),
+            approvals: opening.asks_permission.then(Approvals::default),
+            early_steers: Vec::new(),
+            ends_in_steer: false,
         }
     }
 
@@ -62,15 +76,22 @@ impl Codex {
             }
             (Purpose::Resume | Purpose::Instruct, Ok(_)) => self.opened(steps),
             (Purpose::Resume, Err(_)) => steps.push(Step::ConversationLost),
-            (Purpose::Turn, Ok(result)) => self.turn = Some(text(&result["turn"]["id"]).to_owned()),
-            (Purpose::Interrupt, _) => {}
+            (Purpose::Turn, Ok(result)) => {
+                self.turn = Some(text(&result["turn"]["id"]).to_owned());
+                std::mem::take(&mut self.early_steers)
+                    .into_iter()
+                    .for_each(|(id, text)| self.steer(id, text, steps));
+            }
+            (Purpose::Steer(id), Err(_)) => steps.steered(id, false),
+            (Purpose::Steer(_) | Purpose::Other, _) => {}
             (_, Err(reason)) => steps.fail(&reason),
         }
     }
 
     fn open_thread(&mut self, steps: &mut Steps) {
         rpc::notify("initialized", Value::Null, steps);
-        let mut params = json!({ "cwd": self.workspace, "model": self.model });
+        let policy = if self.approvals.is_some() { "untrusted" } else { "never" };
+        let mut params = json!({ "cwd": self.workspace, "model": self.model, "approvalPolicy": policy });
         if !self.instructions.is_empty() {
             params["developerInstructions"] = json!(self.instructions);
         }
@@ -90,13 +111,22 @@ impl Codex {
             "" => withdrawn.to_owned(),
             instructions => format!("{withdrawn} Follow these instead:\n\n{instructions}"),
         };
+        self.tell(Purpose::Instruct, &json!(self.thread), &text, steps);
+    }
+
+    fn tell(&mut self, purpose: Purpose, thread: &Value, text: &str, steps: &mut Steps) {
         let item = json!({ "type": "message", "role": "developer", "content": [{ "type": "input_text", "text": text }] });
         self.rpc.request(
-            Purpose::Instruct,
+            purpose,
             "thread/inject_items",
-            json!({ "threadId": self.thread, "items": [item] }),
+            json!({ "threadId": thread, "items": [item] }),
             steps,
         );
+    }
+
+    fn start_turn(&mut self, input: Value, steps: &mut Steps) {
+        let params = json!({ "threadId": self.thread, "model": self.model, "input": input });
+        self.rpc.request(Purpose::Turn, "turn/start", params, steps);
     }
 
     fn opened(&self, steps: &mut Steps) {
@@ -105,11 +135,19 @@ impl Codex {
     }
 
     fn notification(&mut self, method: &str, params: &Value, steps: &mut Steps) {
+        if let Some(approvals) = &mut self.approvals {
+            approvals.notice(method, &params["item"]);
+        }
         // Subagents have threads of their own.
         if params["threadId"].as_str() != self.thread.as_deref()
             || self.earlier_turns.contains(text(&params["turnId"]))
         {
             return;
+        }
+        if method == "item/started" {
+            let steer = params["item"]["clientId"].as_str();
+            self.ends_in_steer = steer.is_some();
+            steer.into_iter().for_each(|id| steps.steered(id.to_owned(), true));
         }
         let delta = |channel| Fact::Delta(channel, text(&params["delta"]).to_owned());
         match method {
@@ -136,6 +174,10 @@ impl Codex {
                     steps.report(tool_result(&id, "The command is still running.".into(), false));
                 }
                 match text(&params["turn"]["status"]) {
+                    // It records a steer that comes as the turn ends, without calling the model again.
+                    "completed" if std::mem::take(&mut self.ends_in_steer) => {
+                        self.start_turn(json!([]), steps)
+                    }
                     "completed" => steps.push(Step::TurnEnded(TurnEnd::Done)),
                     status => steps.fail(params["turn"]["error"]["message"].as_str().unwrap_or(status)),
                 }
@@ -154,15 +196,30 @@ impl Driver for Codex {
 
     fn prompt(&mut self, Prompt { text, images }: Prompt, steps: &mut Steps) {
         let images = images.iter().map(|image| json!({ "type": "localImage", "path": image.path }));
-        let input: Value = images.chain([json!({ "type": "text", "text": text })]).collect();
-        let params = json!({ "threadId": self.thread, "model": self.model, "input": input });
-        self.rpc.request(Purpose::Turn, "turn/start", params, steps);
+        self.start_turn(images.chain([json!({ "type": "text", "text": text })]).collect(), steps);
+    }
+
+    fn steer(&mut self, id: String, text: String, steps: &mut Steps) {
+        let Some(turn) = &self.turn else { return self.early_steers.push((id, text)) };
+        let input = json!([{ "type": "text", "text": text }]);
+        let params = json!({ "threadId": self.thread, "expectedTurnId": turn, "clientUserMessageId": id, "input": input });
+        self.rpc.request(Purpose::Steer(id), "turn/steer", params, steps);
+    }
+
+    fn decide(&mut self, handle: &Value, verdict: Result<(), &str>, steps: &mut Steps) {
+        // A decision has no place for a reason.
+        if let Err(reason) = verdict {
+            self.tell(Purpose::Other, &handle["thread"], &format!("A tool call was denied: {reason}"), steps);
+        }
+        approvals::answer(handle, verdict.is_ok(), steps);
     }
 
     fn interrupt(&mut self, steps: &mut Steps) {
+        self.early_steers.clear();
+        self.ends_in_steer = false;
         if let Some(turn) = &self.turn {
             self.rpc.request(
-                Purpose::Interrupt,
+                Purpose::Other,
                 "turn/interrupt",
                 json!({ "threadId": self.thread, "turnId": turn }),
                 steps,
@@ -174,15 +231,22 @@ impl Driver for Codex {
         match self.rpc.classify(message) {
             Incoming::Reply(purpose, result) => self.reply(purpose, result, steps),
             Incoming::Notification { method, params } => self.notification(method, params, steps),
-            Incoming::Request { id, .. } => rpc::refuse(id, steps),
+            Incoming::Request { id, method, params } => match &mut self.approvals {
+                Some(approvals) => approvals.ask(id, method, params, steps),
+                None => rpc::refuse(id, steps),
+            },
             Incoming::Stray => {}
         }
     }
 }
 
-/// The tool call that an item stands for, if it is one.
 fn call_of(item: &Value) -> Option<Fact> {
-    let call = |name: &str, arguments: &Value| Some(tool_call(&item["id"], name, arguments));
+    described(item).map(|(name, arguments)| tool_call(&item["id"], &name, &arguments))
+}
+
+/// The name and arguments of the tool call that an item stands for, if it is one.
+fn described(item: &Value) -> Option<(String, Value)> {
+    let call = |name: &str, arguments: &Value| Some((name.to_owned(), arguments.clone()));
     match text(&item["type"]) {
         "commandExecution" => call("shell", &json!({ "command": item["command"] })),
         "fileChange" => call("apply_patch", &json!({ "changes": item["changes"] })),

@@ -1,0 +1,67 @@
+//! Codex's requests for approval, which say little of the call that they are about.
+
+use serde_json::{Value, json};
+
+use super::described;
+use crate::drivers::{Steps, rpc, text};
+
+const COMMAND: &str = "item/commandExecution/requestApproval";
+const FILE_CHANGE: &str = "item/fileChange/requestApproval";
+const MCP_CALL: &str = "mcpServer/elicitation/request";
+/// The oldest are forgotten.
+const MAX_STARTED: usize = 256;
+
+#[derive(Default)]
+pub struct Approvals {
+    /// The edits and MCP calls, of any thread, that have started and not been asked about.
+    started: Vec<Value>,
+}
+
+impl Approvals {
+    pub fn notice(&mut self, method: &str, item: &Value) {
+        match (method, text(&item["type"])) {
+            ("item/started", "fileChange" | "mcpToolCall") => {
+                self.started.drain(..self.started.len().saturating_sub(MAX_STARTED));
+                self.started.push(item.clone());
+            }
+            ("item/completed", _) => self.started.retain(|started| started["id"] != item["id"]),
+            _ => {}
+        }
+    }
+
+    /// Refuses a request that is not about a known call.
+    pub fn ask(&mut self, id: &Value, method: &str, params: &Value, steps: &mut Steps) {
+        let about = &params["_meta"];
+        let item = match method {
+            COMMAND => Some(
+                json!({ "type": "commandExecution", "id": params["itemId"], "command": params["command"] }),
+            ),
+            FILE_CHANGE => self.take(|item| item["id"] == params["itemId"]),
+            MCP_CALL if about["codex_approval_kind"] == "mcp_tool_call" => self.take(|item| {
+                (&item["server"], &item["tool"]) == (&params["serverName"], &about["tool_name"])
+                    && item["arguments"].as_object().filter(|given| !given.is_empty())
+                        == about["tool_params"].as_object().filter(|given| !given.is_empty())
+            }),
+            _ => None,
+        };
+        let Some((item, (name, arguments))) = item.as_ref().and_then(|item| Some((item, described(item)?)))
+        else {
+            return rpc::refuse(id, steps);
+        };
+        let handle = json!({ "id": id, "thread": params["threadId"], "mcp": method == MCP_CALL });
+        steps.ask(handle, &item["id"], &name, &arguments);
+    }
+
+    fn take(&mut self, is_it: impl Fn(&Value) -> bool) -> Option<Value> {
+        self.started.iter().position(is_it).map(|index| self.started.remove(index))
+    }
+}
+
+pub fn answer(handle: &Value, allowed: bool, steps: &mut Steps) {
+    let decision = if allowed { "accept" } else { "decline" };
+    let result = match handle["mcp"] == true {
+        true => json!({ "action": decision, "content": {} }),
+        false => json!({ "decision": decision }),
+    };
+    rpc::reply(&handle["id"], result, steps);
+}
