@@ -66,7 +66,6 @@ impl Variables<'_> {
             "tool" => self.tool,
             "acp_bridge" => include_str!("../../bases/bridge.mjs"),
             "pi_extension" => include_str!("../../bases/pi-extension.js"),
-            "bun_preload" => include_str!("../../bases/bun-preload.js"),
             "arch" => std::env::consts::ARCH,
             "node_arch" if cfg!(target_arch = "aarch64") => "arm64",
             "bun_arch" if cfg!(target_arch = "aarch64") => "aarch64",
