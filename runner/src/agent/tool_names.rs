@@ -9,6 +9,9 @@ use super::{Permission, subjects};
 use crate::bases::{Definition, HeldTools, SHELL, Variables};
 use crate::drivers::{Ask, McpEndpoint};
 
+/// CLIs shorten the names of MCP tools to about this many bytes or a few more.
+const SHORTENED_NAME_BYTES: usize = 60;
+
 pub struct ToolNames {
     shell: Vec<String>,
     /// How the CLI begins the names of a server's tools, and that server. Longest first.
@@ -18,12 +21,17 @@ pub struct ToolNames {
 
 impl ToolNames {
     pub fn new(definition: &Definition, servers: &[McpEndpoint]) -> anyhow::Result<Self> {
-        let prefix = |McpEndpoint { name, .. }: &McpEndpoint| {
-            let prefix = Variables { server: name, ..Variables::default() }.fill(&definition.mcp_prefix)?;
-            anyhow::Ok((folded(&prefix), name.clone()))
-        };
-        let mut mcp = servers.iter().map(prefix).collect::<Result<Vec<_>, _>>()?;
-        mcp.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
+        let mut mcp = Vec::new();
+        for McpEndpoint { name, .. } in servers {
+            // Some CLIs leave only one `_` between words.
+            let words: Vec<&str> = name.split(['_', '-']).filter(|word| !word.is_empty()).collect();
+            for server in [name, &words.join("_")] {
+                let prefix = Variables { server, ..Variables::default() }.fill(&definition.mcp_prefix)?;
+                mcp.push((server != name, folded(&prefix), name.clone()));
+            }
+        }
+        mcp.sort_by_key(|(is_guess, prefix, _)| (std::cmp::Reverse(prefix.len()), *is_guess));
+        let mcp = mcp.into_iter().map(|(_, prefix, server)| (prefix, server)).collect();
         Ok(Self { shell: definition.shell_names(), mcp, held: definition.approvals.tools.clone() })
     }
 
@@ -33,15 +41,20 @@ impl ToolNames {
         }
     }
 
-    pub fn permission(&self, Ask { handle, call_id, mut name, arguments: own }: Ask) -> Permission {
+    /// None for an MCP tool whose name no longer tells its server, which that server's rules would miss.
+    pub fn permission(&self, Ask { handle, call_id, mut name, arguments: own }: Ask) -> Option<Permission> {
         let held = self.held.iter().find_map(|(kind, tools)| Some((kind, tools.get(&name)?)));
+        let may_be_mcp = name.starts_with("mcp_") || name.len() >= SHORTENED_NAME_BYTES;
+        if may_be_mcp && !self.mcp.iter().any(|(prefix, _)| folded(&name).starts_with(prefix)) {
+            return None;
+        }
         let mut arguments = own.to_string();
         self.unify_call(&mut name, &mut arguments);
         let (tool, subjects) = match held {
             Some((kind, places)) => (kind.clone(), subjects::find(&own, places)),
             None => (name.clone(), Vec::new()),
         };
-        Permission { handle, call_id, tool, name, arguments, subjects }
+        Some(Permission { handle, call_id, tool, name, arguments, subjects })
     }
 
     fn unify_call(&self, name: &mut String, arguments: &mut String) {
@@ -89,9 +102,22 @@ mod tests {
         for (own, expected) in [("bash", "shell shell ls"), ("eval", "shell eval "), ("todo", "todo todo ")] {
             let arguments = serde_json::json!({ "command": "ls" });
             let ask = Ask { handle: Value::Null, call_id: "1".into(), name: own.into(), arguments };
-            let Permission { tool, name, subjects, .. } = names.permission(ask);
+            let Permission { tool, name, subjects, .. } = names.permission(ask).unwrap();
             assert_eq!(format!("{tool} {name} {}", subjects.concat()), expected);
         }
+    }
+
+    #[test]
+    fn a_held_mcp_call_must_tell_its_server() {
+        let text = "label = 'A'\ndriver = 'acp'\napi = 'gemini'\nmodels = ['m']\nprogram = '/a'";
+        let server = McpEndpoint { name: "Docs__v2_".into(), url: String::new() };
+        let names = ToolNames::new(&Definition::parse(text).unwrap(), &[server]).unwrap();
+        let tool = |name: &str| {
+            let ask = Ask { handle: Value::Null, call_id: "1".into(), name: name.into(), arguments: Value::Null };
+            names.permission(ask).map(|permission| permission.tool)
+        };
+        assert_eq!(tool("mcp__docs_v2__find").as_deref(), Some("mcp__Docs__v2___find"));
+        assert_eq!(tool("mcp__do...find"), None);
     }
 
     #[test]
