@@ -1,4 +1,4 @@
-//! Real Claude Code and real Codex against the scripted model.
+//! Real CLIs against the scripted model.
 
 /// Makes each function, which takes a stack's builder, a test for each CLI.
 macro_rules! on_each_cli {
@@ -17,7 +17,29 @@ macro_rules! on_each_cli {
     };
 }
 
+/// Makes a function, which takes a base's id, a test for each base.
+macro_rules! on_each_base {
+    ($test:ident) => {
+        mod $test {
+            on_each_base!(@tests super::$test; claude_code "claude-code", codex "codex");
+
+            mod more_clis {
+                on_each_base!(@tests super::super::$test; gemini "gemini", qwen "qwen", opencode "opencode",
+                    cline "cline", hermes "hermes", dsh "dsh", pi "pi", omp "omp");
+            }
+        }
+    };
+    (@tests $test:path; $($name:ident $base:literal),*) => {$(
+        #[tokio::test]
+        #[ignore = "needs the real CLIs"]
+        async fn $name() {
+            $test($base).await;
+        }
+    )*};
+}
+
 mod conformance;
+mod control;
 mod conversation;
 mod endings;
 mod recovery;

@@ -1,13 +1,13 @@
 //! The tables in `docs/bases.md`.
 
-use super::rows::{Column, ROWS, Row};
+use super::rows::{APPROVAL_KINDS, Column, ROWS, Row};
 use super::tools::COMMON_TOOLS;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/bases.md");
 const START: &str = "<!-- Generated from tests/e2e/real_cli/support/rows.rs -->\n";
 const END: &str = "<!-- End of the generated part -->";
 
-/// What the tour does, and the column for a step that not every base passes.
+/// What the tests do, and the column for a step that not every base passes.
 const STEPS: &[(&str, Option<Column>)] = &[
     ("Text arrives as it is written", None),
     ("A shell write is cited", None),
@@ -27,6 +27,11 @@ const STEPS: &[(&str, Option<Column>)] = &[
     ("A dropped stream is asked for anew", Some(Column::DroppedStream)),
     ("Exact usage", None),
     ("No port without a password, no secret in arguments", None),
+    ("A question ends the turn, and its answer goes on", None),
+    ("A secret answer is only a private file", None),
+    ("Typed result", None),
+    ("Steer", Some(Column::Steer)),
+    ("The model is told why a call was denied", Some(Column::DenialReason)),
 ];
 
 fn line(title: &str, cell: impl Fn(&Row) -> String) -> String {
@@ -49,6 +54,9 @@ fn table() -> String {
         table += &line(&format!("Blocks `{tool}`"), |row| {
             yes_or_no(row.tools.iter().any(|(blocked, _)| *blocked == tool))
         });
+    }
+    for kind in APPROVAL_KINDS {
+        table += &line(&format!("Holds `{kind}` for approval"), |row| yes_or_no(row.approvable().contains(&kind)));
     }
     format!("\n{table}\n{notes}\n")
 }

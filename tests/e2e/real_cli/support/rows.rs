@@ -7,6 +7,10 @@ pub struct Row {
     /// Each tool that it can block, and a call to it as `NAME:JSON`. `WORKSPACE` stands for that directory.
     /// A web tool has only its name, since a test cannot let it reach anything.
     pub tools: &'static [(&'static str, &'static str)],
+    /// Each kind of tool that it cannot hold for approval.
+    pub unapprovable: &'static [&'static str],
+    /// A call to its `web_fetch`, if that reaches nothing but the `URL`.
+    pub fetch: Option<&'static str>,
     /// What happens instead.
     pub cannot: &'static [(Column, &'static str)],
 }
@@ -17,9 +21,15 @@ pub enum Column {
     Images,
     ToolArguments,
     DroppedStream,
+    Steer,
+    DenialReason,
 }
 
 impl Row {
+    pub fn approvable(&self) -> Vec<&'static str> {
+        APPROVAL_KINDS.into_iter().filter(|kind| !self.unapprovable.contains(kind)).collect()
+    }
+
     pub fn can(&self, column: Column) -> bool {
         self.cannot.iter().all(|(lacking, _)| *lacking != column)
     }
@@ -29,6 +39,8 @@ pub fn row(base: &str) -> &'static Row {
     ROWS.iter().find(|row| row.base == base).unwrap()
 }
 
+pub const APPROVAL_KINDS: [&str; 6] = ["edit", "mcp", "read", "shell", "web_fetch", "web_search"];
+const NO_STEER: &str = "a steer is refused";
 pub const NOT_RETRIED: &str = "a dropped stream fails the task with `provider_error`";
 const CONTINUED: &str = "after a dropped stream, the model is asked to go on from the break";
 
@@ -43,7 +55,9 @@ pub const ROWS: &[Row] = &[
             ("web_fetch", "WebFetch"),
             ("web_search", "WebSearch"),
         ],
-        cannot: &[],
+        unapprovable: &[],
+fetch: None,
+cannot: &[],
     },
     Row {
         base: "codex",
@@ -54,7 +68,9 @@ pub const ROWS: &[Row] = &[
             ("web_fetch", "web_fetch"),
             ("web_search", "web_search"),
         ],
-        cannot: &[],
+        unapprovable: &["read"],
+fetch: None,
+cannot: &[],
     },
     Row {
         base: "gemini",
@@ -66,7 +82,9 @@ pub const ROWS: &[Row] = &[
             ("web_fetch", "web_fetch"),
             ("web_search", "google_web_search"),
         ],
-        cannot: &[(
+        unapprovable: &[],
+fetch: Some(r#"web_fetch:{"prompt":"Read URL please"}"#),
+cannot: &[(Column::Steer, NO_STEER),(
             Column::ToolArguments,
             "a call's arguments are a summary, as `title`, except for the shell's `command`",
         )],
@@ -81,7 +99,9 @@ pub const ROWS: &[Row] = &[
             ("web_fetch", "web_fetch"),
             ("web_search", "web_search"),
         ],
-        cannot: &[(Column::DroppedStream, CONTINUED)],
+        unapprovable: &[],
+fetch: Some(r#"web_fetch:{"url":"URL","prompt":"x"}"#),
+cannot: &[(Column::DroppedStream, CONTINUED)],
     },
     Row {
         base: "opencode",
@@ -96,7 +116,9 @@ pub const ROWS: &[Row] = &[
             ("web_fetch", "webfetch"),
             ("web_search", "websearch"),
         ],
-        cannot: &[(
+        unapprovable: &[],
+fetch: Some(r#"webfetch:{"url":"URL","format":"text"}"#),
+cannot: &[(Column::Steer, NO_STEER),(
             Column::DroppedStream,
             "after a dropped stream, the answer keeps the text from before the break and then has it again",
         )],
@@ -111,7 +133,9 @@ pub const ROWS: &[Row] = &[
             ("web_fetch", "fetch_web_content"),
             ("web_search", "web_search"),
         ],
-        cannot: &[
+        unapprovable: &[],
+fetch: Some(r#"fetch_web_content:{"requests":[{"url":"URL","prompt":"Read it."}]}"#),
+cannot: &[(Column::Steer, NO_STEER), (Column::DenialReason, "the model is told only that the user rejected a call"),
             (Column::Images, "an image is only a file in the workspace"),
             (Column::DroppedStream, NOT_RETRIED),
         ],
@@ -126,7 +150,9 @@ pub const ROWS: &[Row] = &[
             ("web_fetch", "web_extract"),
             ("web_search", "web_search"),
         ],
-        cannot: &[(Column::DroppedStream, CONTINUED)],
+        unapprovable: &[],
+fetch: None,
+cannot: &[(Column::DroppedStream, CONTINUED)],
     },
     Row {
         base: "dsh",
@@ -138,7 +164,9 @@ pub const ROWS: &[Row] = &[
             ("web_fetch", "web_fetch"),
             ("web_search", "web_search"),
         ],
-        cannot: &[],
+        unapprovable: &[],
+fetch: Some(r#"web_fetch:{"url":"URL"}"#),
+cannot: &[],
     },
     Row {
         base: "pi",
@@ -150,7 +178,9 @@ pub const ROWS: &[Row] = &[
             ("web_fetch", "web_fetch"),
             ("web_search", "web_search"),
         ],
-        cannot: &[],
+        unapprovable: &[],
+fetch: None,
+cannot: &[],
     },
     Row {
         base: "omp",
@@ -161,6 +191,8 @@ pub const ROWS: &[Row] = &[
             ("shell", r#"bash:{"command":"touch shell.txt"}"#),
             ("web_search", "web_search"),
         ],
-        cannot: &[(Column::DroppedStream, NOT_RETRIED)],
+        unapprovable: &["web_fetch"],
+fetch: None,
+cannot: &[(Column::DroppedStream, NOT_RETRIED)],
     },
 ];

@@ -9,7 +9,7 @@ use terret_scripted_model::{CACHED_TOKENS, Call, INPUT_TOKENS, OUTPUT_TOKENS};
 use terret_testkit::{Beacon, PROVIDER_KEY, Stack, items, text};
 
 use super::processes;
-use super::rows::Column::{DroppedStream, Images, ToolArguments};
+use super::rows::Column::{DroppedStream, Images, Steer, ToolArguments};
 use super::rows::{NOT_RETRIED, Row};
 
 const MCP_KEY: &str = "mcp-key-that-no-agent-may-see";
@@ -143,7 +143,10 @@ impl Tour {
         let base =
             bases["bases"].as_array().unwrap().iter().find(|base| base["id"] == self.row.base).unwrap();
         let tools: Vec<&str> = self.row.tools.iter().map(|(tool, _)| *tool).collect();
-        let expected = json!({ "images": self.row.can(Images), "skills": true, "mcp": true, "resume": true, "blockable_tools": tools });
+        let expected = json!({
+            "images": self.row.can(Images), "skills": true, "mcp": true, "resume": true, "blockable_tools": tools,
+            "steer": self.row.can(Steer), "approvable_tools": self.row.approvable(),
+        });
         assert_eq!((&base["status"], &base["capabilities"]), (&json!("installed"), &expected), "{base}");
     }
 
