@@ -125,7 +125,7 @@ impl Link {
                 FromGateway::Cancel { task } => runner.spool.cancel(&task),
                 FromGateway::Ack { task, count } => runner.spool.acknowledge(&task, count),
                 FromGateway::Forget { task } => runner.spool.forget(&task),
-                FromGateway::Discard { directory } => runner.sessions.discard(runner, directory),
+                FromGateway::Discard { directory } => _ = runner.sessions.discard(runner, directory),
                 FromGateway::Convert(conversion) => _ = tokio::spawn(convert(runner.clone(), conversion)),
                 FromGateway::Connected(api) => runner.bases.install_in_background(&[api]),
                 FromGateway::Install { base } => runner.bases.install_on_request(&base),

@@ -4,18 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use terret_protocol::internal::ORPHANS;
+use tokio::time::timeout;
 
 use crate::Runner;
 
 const INTERVAL: Duration = Duration::from_secs(600);
 const NAMES_PER_REQUEST: usize = 1000;
+/// One directory goes at a time, since each takes a thread. One that is large, or has been given a task, is not waited for.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Also sweeps on each new link, since a deletion is announced only to a runner that is connected.
 pub async fn keep_sweeping(runner: Arc<Runner>) {
     let idle = Duration::from_secs(runner.settings.idle_workspace_seconds.get().into());
     loop {
-        _ = tokio::time::timeout(idle.min(INTERVAL), runner.linked.notified()).await;
-        if let Ok(Err(error)) = tokio::time::timeout(INTERVAL, sweep(&runner, idle)).await {
+        _ = timeout(idle.min(INTERVAL), runner.linked.notified()).await;
+        if let Ok(Err(error)) = timeout(INTERVAL, sweep(&runner, idle)).await {
             tracing::warn!("could not look for unused workspaces: {error:#}");
         }
     }
@@ -28,10 +31,12 @@ async fn sweep(runner: &Arc<Runner>, idle: Duration) -> anyhow::Result<()> {
     for batch in directories.chunks(NAMES_PER_REQUEST) {
         let names: Vec<&String> = batch.iter().map(|(name, _)| name).collect();
         for orphan in runner.gateway.post::<Vec<String>>(ORPHANS, runner.id.as_str(), &names).await? {
-            runner.sessions.discard(runner, orphan);
+            _ = timeout(PATIENCE, runner.sessions.discard(runner, orphan).over()).await;
         }
         for (name, _) in batch.iter().filter(|(_, used)| used.elapsed().is_ok_and(|age| age >= idle)) {
-            runner.sessions.evict(runner, name.clone());
+            if let Some(eviction) = runner.sessions.evict(runner, name.clone()) {
+                _ = timeout(PATIENCE, eviction.over()).await;
+            }
         }
     }
     Ok(())

@@ -82,7 +82,35 @@ fn field(table: &str, name: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+    use std::time::Instant;
+
+    use terret_protocol::id::TenantId;
+    use tokio::sync::mpsc;
+
+    use super::super::startup::Blueprint;
+    use super::super::{Handle, Order, stop_idlest};
     use super::*;
+
+    #[test]
+    fn live_and_spare_processes_go_oldest_first_and_running_ones_stay() {
+        let (start, tenant) = (Instant::now(), TenantId::generate());
+        let spare = Arc::new(Blueprint { tenant, setup: Default::default(), mcp: vec![], bundles: vec![] });
+        let handle = |(idle_since, is_spare): (Option<u64>, bool)| {
+            let (orders, received) = mpsc::unbounded_channel();
+            let idle_since = idle_since.map(|seconds| start + Duration::from_secs(seconds));
+            let spare = is_spare.then(|| spare.clone());
+            (Handle { orders, idle_since, turn_began: None, spare, is_unannounced: is_spare }, received)
+        };
+        let states = [(Some(3), false), (None, false), (Some(2), true), (Some(1), false)];
+        let (mut handles, mut orders): (Vec<_>, Vec<_>) = states.map(handle).into_iter().unzip();
+        let mut stopped = Vec::new();
+        while stop_idlest(handles.iter_mut()) {
+            stopped.extend(orders.iter_mut().position(|orders| matches!(orders.try_recv(), Ok(Order::Sleep))));
+        }
+        assert_eq!(stopped, [3, 2, 0]);
+        assert!(handles[2].spare.is_none(), "a task could adopt a spare that is stopping");
+    }
 
     #[test]
     fn the_tightest_of_the_host_and_the_cgroups_counts() {

@@ -54,6 +54,14 @@ struct Handle {
     is_unannounced: bool,
 }
 
+pub struct Removal(mpsc::UnboundedSender<Order>);
+
+impl Removal {
+    pub async fn over(self) {
+        self.0.closed().await;
+    }
+}
+
 enum Order {
     Run(Box<Assignment>, Reporter),
     /// Become a spare.
@@ -90,16 +98,15 @@ fn stop_idlest<'a>(handles: impl Iterator<Item = &'a mut Handle>) -> bool {
 
 impl Sessions {
     /// Removes the directory of a session that no longer exists.
-    pub fn discard(&self, runner: &Arc<Runner>, directory: String) {
-        self.order(&mut self.awake.lock(), runner, directory, Order::Discard);
+    pub fn discard(&self, runner: &Arc<Runner>, directory: String) -> Removal {
+        Removal(self.order(&mut self.awake.lock(), runner, directory, Order::Discard).orders.clone())
     }
 
     /// Removes a session's directory if the session sleeps and a checkpoint can bring it back.
-    pub fn evict(&self, runner: &Arc<Runner>, directory: String) {
+    pub fn evict(&self, runner: &Arc<Runner>, directory: String) -> Option<Removal> {
         let mut awake = self.awake.lock();
-        if !awake.contains_key(&directory) {
-            self.order(&mut awake, runner, directory, Order::Evict);
-        }
+        (!awake.contains_key(&directory))
+            .then(|| Removal(self.order(&mut awake, runner, directory, Order::Evict).orders.clone()))
     }
 
     pub fn is_unannounced(&self, directory: &str) -> bool {
