@@ -87,7 +87,7 @@ impl Store {
                 return write.give_up(Acceptance::NothingToResume).await;
             }
         }
-        let Some(accepted) = insert_task(&mut write, tenant, &task, runner).await? else {
+        let Some(accepted) = insert_task(&mut write, &session, &task, runner).await? else {
             return write.give_up(Acceptance::Conflict).await;
         };
         let sql = "INSERT INTO task_contents (task_id, response, work, input) VALUES ($1, $2, $3, $4)";
@@ -139,7 +139,7 @@ async fn occupy_session(
 /// None if the session is busy, or the idempotency key has been used.
 async fn insert_task(
     write: &mut AnyConnection,
-    tenant: &TenantId,
+    session: &Session,
     task: &NewTask<'_>,
     runner: Option<&RunnerId>,
 ) -> Result<Option<Task>> {
@@ -150,11 +150,12 @@ async fn insert_task(
     let position: Option<i64> = all(counted, |row| row.try_get("task_count"))?.pop();
     let inserted = sqlx::query(
         "INSERT INTO tasks (id, tenant_id, session_id, harness_id, harness_position, key_id, idempotency_key,
-                            request_digest, visibility, fact_count, cancel_requested, created_at, base, runner_id, started_at)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, $10, $11, $12, $13) ON CONFLICT DO NOTHING RETURNING *",
+                            request_digest, visibility, fact_count, cancel_requested, created_at, base, runner_id, started_at,
+                            checkpoint_before)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, $10, $11, $12, $13, $14) ON CONFLICT DO NOTHING RETURNING *",
     )
     .bind(task.response.id.as_str())
-    .bind(tenant.as_str())
+    .bind(session.tenant.as_str())
     .bind(metadata.session_id.as_str())
     .bind(metadata.harness_id.as_str())
     .bind(position)
@@ -165,6 +166,7 @@ async fn insert_task(
     .bind(now)
     .bind(&task.work.setup.base)
     .bind(runner.map(RunnerId::as_str))
-    .bind(runner.map(|_| now));
+    .bind(runner.map(|_| now))
+    .bind(session.checkpoint as i64);
     Ok(all(inserted.fetch_all(write).await?, tasks::read)?.pop())
 }

@@ -13,6 +13,7 @@ use super::bulk::{Bulk, Cell};
 use super::engine::{Durability, Manner};
 use super::files::{self, ArtifactChanges, ArtifactLimits};
 use super::row::{Columns, all, to_json};
+use super::sessions::Session;
 use super::tasks::Task;
 use super::{Result, Store, sessions};
 
@@ -42,6 +43,16 @@ impl Store {
                 .bind(task.session_id.as_str())
                 .fetch_all(&self.pool)
                 .await?;
+        all(rows, |row| row.json("entry"))
+    }
+
+    /// What was beneath `workspace/` at that checkpoint.
+    pub async fn workspace_at(&self, session: &Session, number: u64) -> Result<Vec<Entry>> {
+        let rows = sqlx::query(
+            "SELECT entry FROM entries WHERE session_id = $1 AND path LIKE 'workspace/%'
+             AND since_checkpoint <= $2 AND COALESCE(until_checkpoint, $2 + 1) > $2",
+        );
+        let rows = rows.bind(session.id.as_str()).bind(number as i64).fetch_all(&self.pool).await?;
         all(rows, |row| row.json("entry"))
     }
 
@@ -109,6 +120,8 @@ impl Store {
         let earlier = replace_entries(&mut owning, session, number, changes).await?;
         let unlisted = files::change_artifacts(&mut owning.write, task, artifacts(&earlier), limits).await?;
         owning.release_all(task.id.as_str()).await?;
+        let sql = "UPDATE tasks SET checkpoint_after = $2 WHERE id = $1";
+        owning.write.defer(sql, [task.id.as_str().into(), number.into()]).await?;
         owning.commit().await?;
         Ok(Stored::Yes { unlisted })
     }

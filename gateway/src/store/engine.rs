@@ -17,6 +17,7 @@ use super::writer::{Loan, Writer};
 const MIGRATIONS: &[(&str, &str)] = &[
     ("initial", include_str!("../../migrations/0001_initial.sql")),
     ("upkeep", include_str!("../../migrations/0002_upkeep.sql")),
+    ("control", include_str!("../../migrations/0003_control.sql")),
 ];
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 

@@ -25,6 +25,8 @@ pub struct Task {
     /// The runner of the current attempt.
     pub runner: Option<RunnerId>,
     pub earlier_attempts: Vec<EarlierAttempt>,
+    /// The session's checkpoints before and after it, which are the same if it saved nothing.
+    pub checkpoints: (u64, u64),
     pub created_at_ms: i64,
     pub started_at_ms: Option<i64>,
     pub finished_at_ms: Option<i64>,
@@ -62,7 +64,9 @@ pub enum Visibility {
 }
 
 pub(super) fn read(row: &AnyRow) -> Result<Task> {
+    let (before, after) = (row.count("checkpoint_before")?, row.try_get::<Option<i64>, _>("checkpoint_after")?);
     Ok(Task {
+        checkpoints: (before, after.map_or(before, |after| after as u64)),
         id: row.id("id")?,
         tenant: row.id("tenant_id")?,
         key: row.id("key_id")?,
