@@ -16,8 +16,10 @@ use rustix::fs::Mode;
 
 fn main() -> ExitCode {
     // Before anything else: the launcher must stay single-threaded and read no settings.
-    if std::env::args_os().nth(1).is_some_and(|command| command == role::LAUNCHER) {
-        return terret_sandbox::launcher_main();
+    match std::env::args_os().nth(1).unwrap_or_default().to_str() {
+        Some(role::LAUNCHER) => return terret_sandbox::launcher_main(),
+        Some(role::ANSWER_CHECK) => return terret_runner::answer_check_main(),
+        _ => {}
     }
     // Sessions must be able to read the tools. What is private is made so explicitly.
     rustix::process::umask(Mode::from_raw_mode(0o022));

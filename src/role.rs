@@ -11,6 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// The hidden subcommand that runs one session's process tree.
 pub const LAUNCHER: &str = "launcher";
+pub const ANSWER_CHECK: &str = "answer-check";
 /// This very binary, even if its file has since been replaced.
 pub const SELF: &str = "/proc/self/exe";
 const MIN_TOKEN_LENGTH: usize = 16;

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use terret_protocol::money::Usd;
+use terret_protocol::question::Question;
 use terret_protocol::response::Budget;
 
 use crate::attempt::Attempt;
@@ -75,6 +76,7 @@ pub struct Ledger {
     notices: VecDeque<Notice>,
     omissions: BTreeSet<String>,
     awaits_tool: bool,
+    question: Option<Question>,
     budget_spent: Option<Budget>,
     broken_streams: u32,
     provisional_failure: Option<ProviderFailure>,
@@ -97,6 +99,9 @@ impl Ledger {
     pub fn admit(&mut self, demand: Demand) -> Option<Result<Admission, String>> {
         if let Some(refusal) = self.halt() {
             return Some(Err(refusal));
+        }
+        if self.question.is_some() {
+            return None;
         }
         if self.steps_left == Some(0) {
             return Some(Err(self.refuse_for(Budget::MaxSteps, "max_step")));
@@ -142,6 +147,15 @@ impl Ledger {
 
     pub fn allow(&mut self, total: Option<Usd>) {
         self.allowance = total.map_or(Allowance::Denied, Allowance::Granted);
+    }
+
+    /// False if the task has asked already.
+    pub fn ask(&mut self, question: Question) -> bool {
+        let is_first = self.question.is_none();
+        if is_first {
+            self.notices.push_back(Notice::Asked(self.question.insert(question).clone()));
+        }
+        is_first
     }
 
     /// Why no call of this task can go any more.
@@ -247,12 +261,20 @@ impl Ledger {
 
     pub fn closing(&mut self) -> Closing {
         let failure = self.final_failure.clone().or(self.provisional_failure.clone());
-        let mut closing = Closing { budget_spent: self.budget_spent, failure, ..Closing::default() };
+        let mut closing = Closing {
+            budget_spent: self.budget_spent,
+            failure,
+            question: self.question.clone(),
+            ..Closing::default()
+        };
         for notice in self.notices.drain(..) {
             match notice {
                 Notice::Call(call) => closing.calls.push(call),
                 Notice::NotTranslated(what) => closing.not_translated.push(what),
-                Notice::AllowanceUsed(_) | Notice::BudgetSpent(_) | Notice::ProviderFailed(_) => {}
+                Notice::AllowanceUsed(_)
+                | Notice::Asked(_)
+                | Notice::BudgetSpent(_)
+                | Notice::ProviderFailed(_) => {}
             }
         }
         closing

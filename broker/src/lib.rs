@@ -3,6 +3,7 @@
 //! A CLI holds the token of a [`Pass`] and never a provider's key. The token buys model calls only
 //! while a [`Meter`] lives, and the meter tells the runner what was spent and whether the provider failed.
 
+mod ask_user;
 mod attempt;
 mod betas;
 mod call;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use terret_protocol::money::Usd;
 use terret_protocol::provider::{Connection, ModelCall};
+use terret_protocol::question::Question;
 use terret_protocol::response::Budget;
 use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -48,6 +49,8 @@ pub enum Notice {
     AllowanceUsed(Usd),
     /// What a translation left out. Each text comes once.
     NotTranslated(String),
+    /// The task's further calls wait for its end, so that the model cannot go on without the answer.
+    Asked(Question),
     /// Final: no further call of this task is forwarded.
     ProviderFailed(ProviderFailure),
 }
@@ -58,6 +61,7 @@ pub struct Closing {
     pub calls: Vec<ModelCall>,
     /// Likewise.
     pub not_translated: Vec<String>,
+    pub question: Option<Question>,
     /// Set when a call was refused for this budget, or a reply was cut short by it.
     pub budget_spent: Option<Budget>,
     /// Set when the most recent inference call failed. A call that was aborted did not fail.
@@ -142,6 +146,12 @@ impl Task {
     pub fn end(&self) {
         self.update(Ledger::end);
         self.ended.cancel();
+    }
+
+    pub fn ask(&self, question: Question) -> Result<(), &'static str> {
+        let mut is_first = false;
+        self.update(|ledger| is_first = ledger.ask(question));
+        is_first.then_some(()).ok_or("a turn can ask only one question, and this one has")
     }
 
     /// Admits an inference request, with the highest output limit that it may have.

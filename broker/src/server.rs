@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use terret_mcp::Guard;
 use terret_protocol::mcp::McpConnection;
 use terret_protocol::provider::ModelApi;
+use terret_protocol::question;
 use terret_protocol::secret::{Secret, sha256_hex};
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -28,7 +29,7 @@ use crate::meter::{Grant, Meter, Task};
 use crate::patience::{Patience, RetryWindows};
 use crate::provider::Providers;
 use crate::route::Route;
-use crate::{call, count, format, mcp};
+use crate::{ask_user, call, count, format, mcp};
 
 const TOKEN_PREFIX: &str = "terret_pass_";
 const NOT_SERVED: &str = "only inference, token counts and the model list are served here";
@@ -52,6 +53,7 @@ struct Shared {
 struct Access {
     latest_task: Weak<Task>,
     mcp: mcp::Servers,
+    may_ask: bool,
 }
 
 impl Broker {
@@ -128,6 +130,11 @@ impl Pass {
         failures
     }
 
+    /// Opens the built-in server to it.
+    pub fn allow_questions(&self) {
+        self.update(|access| access.may_ask = true);
+    }
+
     fn update<T>(&self, change: impl FnOnce(&mut Access) -> T) -> Option<T> {
         self.broker.shared.passes.lock().get_mut(&self.token.digest()).map(change)
     }
@@ -154,10 +161,14 @@ async fn answer(State(shared): State<Arc<Shared>>, request: Request) -> Response
             return error(spoken_api(&request), StatusCode::UNAUTHORIZED, "this token is unknown or revoked");
         };
         let task = access.latest_task.upgrade();
-        if request.uri().path().starts_with(mcp::PATH_PREFIX) {
-            Either::Left(access.mcp.serve(request, task.map(|task| task.ended.clone())))
-        } else {
-            Either::Right(answer_model_request(&shared, task, request))
+        match request.uri().path().strip_prefix(mcp::PATH_PREFIX) {
+            Some(question::SERVER) if access.may_ask => {
+                Either::Left(Either::Left(ask_user::serve(request, task)))
+            }
+            Some(_) => {
+                Either::Left(Either::Right(access.mcp.serve(request, task.map(|task| task.ended.clone()))))
+            }
+            None => Either::Right(answer_model_request(&shared, task, request)),
         }
     };
     destination.await

@@ -98,6 +98,12 @@ impl Client {
         read_json(send(if let Some(body) = body { request.json(body) } else { request }).await?).await
     }
 
+    /// For an answer that may take any time to come.
+    pub async fn call_patiently(&self, method: Method, route: &[&str], body: &Value) -> Result<Value> {
+        let request = self.route(method, route)?.json(body).build()?;
+        read_json(send(RequestBuilder::from_parts(self.uploader.clone(), request)).await?).await
+    }
+
     pub async fn get(&self, route: &[&str]) -> Result<Value> {
         self.call(Method::GET, route, None).await
     }

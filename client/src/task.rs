@@ -28,10 +28,20 @@ pub enum Update {
 
 impl Client {
     /// Any error but [`Error::Lost`] means that no task started.
-    pub fn run(&self, mut task: Value) -> Events<Update> {
+    pub fn run(&self, task: Value) -> Events<Update> {
+        self.run_at(vec!["responses".into()], task)
+    }
+
+    /// Runs a Terret's task again, with `changes`.
+    pub fn replay(&self, id: &str, changes: Value) -> Events<Update> {
+        self.run_at(["responses", id, "replay"].map(String::from).into(), changes)
+    }
+
+    fn run_at(&self, route: Vec<String>, mut task: Value) -> Events<Update> {
         task["stream"] = true.into();
         let follower = Follower {
             client: self.clone(),
+            route,
             task,
             idempotency_key: Secret::generate("").expose().to_owned(),
             may_have_started: false,
@@ -58,6 +68,7 @@ impl Client {
 
 struct Follower {
     client: Client,
+    route: Vec<String>,
     task: Value,
     idempotency_key: String,
     may_have_started: bool,
@@ -133,7 +144,8 @@ impl Follower {
         if self.may_have_started && self.client.get(&["uhp"]).await?["capabilities"]["idempotency"] != true {
             return Err(Error::NotIdempotent);
         }
-        let request = self.client.route(Method::POST, &["responses"])?.json(&self.task);
+        let route: Vec<&str> = self.route.iter().map(String::as_str).collect();
+        let request = self.client.route(Method::POST, &route)?.json(&self.task);
         send(self.after_last_seen(request.header("idempotency-key", &self.idempotency_key))).await
     }
 

@@ -120,6 +120,7 @@ macro_rules! resources {
 }
 
 resources! {
+    ApprovalId => ApprovalNotFound, "approval";
     ConnectionId => ConnectionNotFound, "connection";
     FileId => FileNotFound, "file";
     HarnessId => HarnessNotFound, "harness";

@@ -4,6 +4,7 @@
 
 mod access;
 mod api;
+mod approvals;
 pub mod backup;
 mod blobs;
 mod budgets;
@@ -20,6 +21,7 @@ mod sessions;
 mod settings;
 mod store;
 mod tasks;
+mod turns;
 mod upkeep;
 mod vault;
 mod wakeups;

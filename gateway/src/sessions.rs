@@ -1,69 +1,18 @@
-//! Sessions: their turns, their share links and their end.
+//! Sessions: their share links and their end.
 
 use std::time::Duration;
 
-use serde::Serialize;
 use terret_protocol::error::ErrorCode;
-use terret_protocol::id::{ResponseId, SessionId, TenantId};
+use terret_protocol::id::{SessionId, TenantId};
 use terret_protocol::now_ms;
-use terret_protocol::response::{Citation, Item, Response, Status};
 use terret_protocol::secret::Secret;
-use utoipa::ToSchema;
 
 use crate::Gateway;
 use crate::error::{Error, Resource, Result};
+use crate::store::Actor;
 use crate::store::sessions::Session;
-use crate::store::{Actor, Page, Window};
-use crate::tasks::note_of;
 
 const SHARE_PREFIX: &str = "share_";
-/// A page of turns ends early once it holds this much text.
-const MAX_PAGE_BYTES: usize = 32 << 20;
-
-#[derive(Serialize, ToSchema)]
-pub struct Turn {
-    /// The response's id.
-    id: ResponseId,
-    status: Status,
-    model: String,
-    /// For a resume, its note.
-    user: String,
-    assistant: String,
-    tools: Vec<ToolUse>,
-    files: Vec<Citation>,
-    created_at: i64,
-    completed_at: Option<i64>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct ToolUse {
-    name: String,
-    /// JSON, as a string.
-    arguments: String,
-}
-
-impl Turn {
-    fn new(user: String, response: Response) -> Self {
-        let assistant = response.text();
-        let Response { id, status, model, output, created_at, completed_at, .. } = response;
-        let (mut tools, mut files) = (Vec::new(), Vec::new());
-        for item in output {
-            match item {
-                Item::FunctionCall { name, arguments, .. } => tools.push(ToolUse { name, arguments }),
-                Item::Message { content, .. } => {
-                    files.extend(content.into_iter().flat_map(|part| part.annotations))
-                }
-                _ => {}
-            }
-        }
-        Self { id, status, model, user, assistant, tools, files, created_at, completed_at }
-    }
-
-    fn weight(&self) -> usize {
-        let tools: usize = self.tools.iter().map(|tool| tool.arguments.len()).sum();
-        self.user.len() + self.assistant.len() + tools + self.files.len() * size_of::<Citation>()
-    }
-}
 
 pub fn expired() -> Error {
     Error::new(
@@ -80,29 +29,6 @@ impl Gateway {
     pub(crate) async fn session(&self, tenant: &TenantId, id: &SessionId) -> Result<Session> {
         let session = self.store.session(tenant, id).await?.ok_or_else(|| id.not_found())?;
         if session.status.is_some() { Ok(session) } else { Err(expired()) }
-    }
-
-    /// Oldest first.
-    pub(crate) async fn turns(&self, session: &Session, window: &Window) -> Result<Page<Turn>> {
-        let tasks = self.store.tasks_of_session(&session.tenant, &session.id, window).await?;
-        let (mut turns, mut weight) = (Vec::<Turn>::new(), 0);
-        for task in &tasks.items {
-            if weight > MAX_PAGE_BYTES {
-                return Ok(Page { next_cursor: turns.last().map(|turn| turn.id.to_string()), items: turns });
-            }
-            let response = match task.finished_at_ms {
-                Some(_) => self.store.response(task).await?,
-                None => self.store.replay(task).await?.map(|log| log.fold.response().clone()),
-            };
-            if let Some((work, response)) = self.store.work(task).await?.zip(response) {
-                let user = match work.resumed_request {
-                    Some(_) => note_of(&self.store.input_items(task).await?.unwrap_or_default()),
-                    None => work.prompt,
-                };
-                weight += turns.push_mut(Turn::new(user, response)).weight();
-            }
-        }
-        Ok(Page { items: turns, next_cursor: tasks.next_cursor })
     }
 
     pub(crate) async fn cancel_session(&self, actor: &Actor, id: &SessionId) -> Result<()> {

@@ -18,8 +18,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::client::Client;
 use crate::disabled::DisabledTools;
 use crate::limits::{MAX_MESSAGE_BYTES, MAX_PENDING_REQUESTS};
-use crate::rpc::{self, Answer, Message, VERSIONS};
-use crate::session::PROTOCOL_VERSION;
+use crate::rpc::{self, Answer, Message, VERSIONS, refusal};
 use crate::{Error, Guard};
 
 /// The methods that need no task, each with the field that holds its list.
@@ -112,8 +111,7 @@ impl Shared {
             return Some((StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response());
         }
         let turn = self.pending.clone().acquire_owned().await.ok()?;
-        let version = request.headers().get(PROTOCOL_VERSION);
-        let is_known_version = version.is_none_or(|version| VERSIONS.iter().any(|known| version == known));
+        let is_known_version = rpc::is_known_version(request.headers());
         let body = axum::body::to_bytes(request.into_body(), MAX_MESSAGE_BYTES).await;
         Some(match body.map_err(|_| Error::TooLarge).and_then(|body| Message::parse(body.into())) {
             Err(error @ Error::TooLarge) => refusal(StatusCode::PAYLOAD_TOO_LARGE, error),
@@ -212,8 +210,4 @@ impl Shared {
 
 fn failure(error: Error) -> Value {
     rpc::error(if let Error::Rejected(code) = error { code } else { rpc::INTERNAL_ERROR }, error)
-}
-
-fn refusal(status: StatusCode, message: impl ToString) -> Response {
-    (status, Json(rpc::response(Value::Null, Err(rpc::error(rpc::INVALID_REQUEST, message))))).into_response()
 }

@@ -1,10 +1,14 @@
 //! JSON-RPC messages.
 
+use axum::Json;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use terret_protocol::json::mend_and_count;
 
 use crate::Error;
 use crate::limits::MAX_MESSAGE_VALUES;
+use crate::session::PROTOCOL_VERSION;
 
 /// The revisions of MCP that begin with `initialize`, newest first.
 pub const VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
@@ -59,6 +63,14 @@ pub fn response(id: Value, answer: Answer) -> Value {
 
 pub fn error(code: i64, message: impl ToString) -> Value {
     json!({"code": code, "message": message.to_string()})
+}
+
+pub fn refusal(status: StatusCode, message: impl ToString) -> Response {
+    (status, Json(response(Value::Null, Err(error(INVALID_REQUEST, message))))).into_response()
+}
+
+pub fn is_known_version(headers: &HeaderMap) -> bool {
+    headers.get(PROTOCOL_VERSION).is_none_or(|version| VERSIONS.iter().any(|known| version == known))
 }
 
 /// A server's error without its text, which may quote a credential or an address.

@@ -92,6 +92,7 @@ codes! {
     ResponseNotFound = "response_not_found", 404;
     SessionExpired = "session_expired", 404;
     SessionNotFound = "session_not_found", 404;
+    ApprovalNotFound = "terret_approval_not_found", 404;
     ConnectionNotFound = "terret_connection_not_found", 404;
     BaseNotFound = "terret_base_not_found", 404;
     RunnerNotFound = "terret_runner_not_found", 404;
@@ -108,13 +109,19 @@ codes! {
     IdempotencyKeyReused = "idempotency_key_reused", 409;
     SessionBusy = "session_busy", 409;
     ResumeNotPending = "resume_not_pending", 409;
+    BranchUnavailable = "branch_unavailable", 409;
+    InputNotPending = "input_not_pending", 409;
+    ApprovalNotPending = "terret_approval_not_pending", 409;
     LimitReached = "terret_limit_reached", 409;
     NameTaken = "terret_name_taken", 409;
+    InputRequestExpired = "input_request_expired", 410;
     FileTooLarge = "file_too_large", 413;
     RequestTooLarge = "terret_request_too_large", 413;
     RangeNotSatisfiable = "terret_range_not_satisfiable", 416;
+    InputResponseInvalid = "input_response_invalid", 422;
     ModelUnavailable = "model_unavailable", 422;
     UnsupportedBase = "unsupported_base", 422;
+    UnsupportedFeature = "terret_unsupported_feature", 422;
     QuotaExhausted = "quota_exhausted", 429;
     RateLimited = "rate_limited", 429;
     Internal = "terret_internal_error", 500;

@@ -3,8 +3,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::approval::{Decision, HeldCall};
 use crate::error::{ErrorBody, ErrorCode};
+use crate::id::SteerId;
 use crate::provider::ModelCall;
+use crate::question::Question;
 use crate::response::{Budget, Citation, Warning};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +36,16 @@ pub enum Fact {
         output: String,
         is_error: bool,
     },
+    /// What became of a message that was sent into the turn.
+    Steered {
+        id: SteerId,
+        text: String,
+        landed: bool,
+    },
+    Held(HeldCall),
+    /// The CLI has been told whether it may make a call that was held.
+    Released(Decision),
+    Configured(Configuration),
     ModelCall(ModelCall),
     Warning(Warning),
     Ended(End),
@@ -44,13 +57,22 @@ impl Fact {
         const OVERHEAD: usize = 32;
         OVERHEAD
             + match self {
-                Self::Delta(_, text) | Self::Done(_, Some(text)) => text.len(),
-                Self::ToolCall { call_id, name, arguments } => call_id.len() + name.len() + arguments.len(),
+                Self::Delta(_, text) | Self::Done(_, Some(text)) | Self::Steered { text, .. } => text.len(),
+                Self::Held(HeldCall { call_id, name, arguments, .. })
+                | Self::ToolCall { call_id, name, arguments } => call_id.len() + name.len() + arguments.len(),
                 Self::ToolResult { call_id, output, .. } => call_id.len() + output.len(),
                 Self::Recovered(messages) => messages.iter().map(String::len).sum(),
                 _ => 0,
             }
     }
+}
+
+/// What a runner ran a task with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Configuration {
+    pub runner_version: String,
+    pub cli_version: Option<String>,
+    pub digest: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +104,7 @@ impl End {
 pub enum Outcome {
     Completed,
     Incomplete(Budget),
+    Asked(Question),
     Cancelled,
     Failed(ErrorBody),
 }

@@ -61,16 +61,19 @@ fn is_suffix(text: &str) -> bool {
 }
 
 ids! {
+    ApprovalId = "appr_";
     AuditId = "audit_";
     ConnectionId = "conn_";
     FileId = "file_";
     HarnessId = "chrn_";
+    InputRequestId = "inreq_";
     KeyId = "key_";
     RequestId = "req_";
     /// Names a task, and the response that reports on it.
     ResponseId = "resp_";
     RunnerId = "runner_";
     SessionId = "hsess";
+    SteerId = "steer_";
     TenantId = "tenant_";
     UserId = "user_";
 }

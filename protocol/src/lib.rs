@@ -1,5 +1,6 @@
 //! What Terret's processes and clients agree on. Nothing here does I/O.
 
+pub mod approval;
 pub mod checkpoint;
 pub mod error;
 pub mod event;
@@ -12,6 +13,7 @@ pub mod link;
 pub mod mcp;
 pub mod money;
 pub mod provider;
+pub mod question;
 pub mod response;
 pub mod secret;
 pub mod text;

@@ -8,13 +8,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::approval::{Decision, Policy};
 use crate::checkpoint::Blob;
 use crate::fact::Fact;
-use crate::id::{RequestId, ResponseId, RunnerId, TenantId};
+use crate::id::{InputRequestId, RequestId, ResponseId, RunnerId, SteerId, TenantId};
 use crate::mcp::McpConnection;
 use crate::money::Usd;
 use crate::provider::{Connection, ModelApi};
 use crate::response::Warning;
+use crate::secret::Secret;
 
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 /// Either end drops a link that is silent for this long.
@@ -79,6 +81,11 @@ pub enum FromGateway {
     Cancel {
         task: ResponseId,
     },
+    /// It may come more than once.
+    Intervene {
+        task: ResponseId,
+        intervention: Intervention,
+    },
     /// The first `count` facts are committed.
     Ack {
         task: ResponseId,
@@ -98,6 +105,14 @@ pub enum FromGateway {
     Install {
         base: String,
     },
+}
+
+/// What a person has to say to a running task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Intervention {
+    Steer { id: SteerId, text: String },
+    Decide(Decision),
 }
 
 /// What a runner can say of one harness CLI.
@@ -129,6 +144,10 @@ pub struct BaseCapabilities {
     pub resume: bool,
     /// Those that `disabled_tools` blocks outright, besides the tools of MCP servers.
     pub blockable_tools: Vec<String>,
+    /// It takes a message in the middle of a turn.
+    pub steer: bool,
+    /// The kinds of tool whose every call `approvals` can hold or deny.
+    pub approvable_tools: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -163,6 +182,8 @@ pub struct Assignment {
     /// Whether it may spend only what [`crate::internal::ALLOWANCE`] grants.
     pub budgeted: bool,
     pub mcp: Vec<McpConnection>,
+    /// Every secret answer that the session has been given.
+    pub secrets: Vec<(InputRequestId, Secret)>,
     /// What the gateway could not provide, for the runner to report among the task's facts.
     pub warnings: Vec<Warning>,
     pub work: Work,
@@ -180,6 +201,9 @@ impl Assignment {
 pub struct Work {
     pub setup: Setup,
     pub prompt: String,
+    /// What the user wrote, where `prompt` holds more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_text: Option<String>,
     /// For a resume, the request that it takes up, which `prompt` quotes.
     pub resumed_request: Option<String>,
     pub attachments: Vec<Attachment>,
@@ -189,6 +213,11 @@ pub struct Work {
     pub max_output_tokens: Option<u64>,
     pub max_cost_usd: Option<Usd>,
     pub timeout_seconds: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approvals: Option<Policy>,
+    /// The JSON Schema that the answer has to meet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<serde_json::Value>,
     /// The span of the request that made the task, if traces are on.
     pub traceparent: Option<String>,
 }
@@ -204,6 +233,9 @@ pub struct Setup {
     #[serde(default)]
     pub disabled_skills: Vec<String>,
     pub disabled_tools: Vec<String>,
+    /// Whether the CLI asks before its tool calls.
+    #[serde(default)]
+    pub asks_permission: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

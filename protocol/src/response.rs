@@ -4,10 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
+use crate::approval::ApprovalStatus;
 use crate::error::ErrorBody;
-use crate::id::{HarnessId, ResponseId, SessionId};
+use crate::id::{ApprovalId, HarnessId, InputRequestId, ResponseId, SessionId};
 use crate::money::Usd;
 use crate::provider::Tokens;
+use crate::question::{QuestionKind, QuestionOption};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Response {
@@ -21,7 +23,7 @@ pub struct Response {
     pub status: Status,
     /// Set only when the task failed.
     pub error: Option<ErrorBody>,
-    /// Set only when a budget stopped the task.
+    /// Set only when a budget or a question stopped the task.
     pub incomplete_details: Option<IncompleteDetails>,
     pub previous_response_id: Option<ResponseId>,
     /// The model that really ran.
@@ -35,6 +37,10 @@ pub struct Response {
     pub background: bool,
     pub instructions: Option<String>,
     pub max_output_tokens: Option<u64>,
+    /// The request's, if it asked for a typed result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub text: Option<Value>,
     #[serde(flatten, skip_deserializing)]
     #[schema(inline)]
     pub tool_settings: ToolSettings,
@@ -60,8 +66,17 @@ impl Response {
             background: false,
             instructions: None,
             max_output_tokens: None,
+            text: None,
             tool_settings: ToolSettings::default(),
         }
+    }
+
+    /// The messages that landed in the turn.
+    pub fn steers(&self) -> impl Iterator<Item = &str> {
+        self.output.iter().filter_map(|item| match item {
+            Item::Steer { text, outcome: SteerOutcome::Landed, .. } => Some(text.as_str()),
+            _ => None,
+        })
     }
 
     /// The text of every message, with a blank line between messages.
@@ -116,7 +131,7 @@ pub struct IncompleteDetails {
     pub reason: Budget,
 }
 
-/// A budget that can stop a task.
+/// What can stop a task short: a budget, or a question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Budget {
@@ -125,6 +140,7 @@ pub enum Budget {
     MaxOutputTokens,
     MaxOutputBytes,
     MaxCostUsd,
+    InputRequired,
 }
 
 /// The client's own metadata, with what Terret has to say about the task beside it.
@@ -139,6 +155,14 @@ pub struct Metadata {
     pub model_fallback: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model_fallback_reason: Option<String>,
+    /// On the first response of a branch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branched_from: Option<ResponseId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replayed_from: Option<ResponseId>,
+    /// The question that this task passed over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub voided_input_requests: Vec<InputRequestId>,
     /// The request fields that had no effect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored_fields: Vec<String>,
@@ -151,12 +175,15 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    const OWN_FIELDS: [&str; 7] = [
+    const OWN_FIELDS: [&str; 10] = [
         "session_id",
         "harness_id",
         "requested_model",
         "model_fallback",
         "model_fallback_reason",
+        "branched_from",
+        "replayed_from",
+        "voided_input_requests",
         "ignored_fields",
         "warnings",
     ];
@@ -170,6 +197,9 @@ impl Metadata {
             requested_model: None,
             model_fallback: None,
             model_fallback_reason: None,
+            branched_from: None,
+            replayed_from: None,
+            voided_input_requests: Vec::new(),
             ignored_fields: Vec::new(),
             warnings: Vec::new(),
             client,
@@ -222,10 +252,77 @@ pub enum WarningCode {
 #[serde(tag = "type", rename_all = "snake_case")]
 #[schema(as = OutputItem)]
 pub enum Item {
-    Message { id: String, status: ItemStatus, role: String, content: Vec<OutputText> },
-    Reasoning { id: String, status: ItemStatus, summary: Vec<SummaryText> },
-    FunctionCall { id: String, status: ItemStatus, call_id: String, name: String, arguments: String },
-    FunctionCallOutput { id: String, status: ItemStatus, call_id: String, output: String, is_error: bool },
+    Message {
+        id: String,
+        status: ItemStatus,
+        role: String,
+        content: Vec<OutputText>,
+    },
+    Reasoning {
+        id: String,
+        status: ItemStatus,
+        summary: Vec<SummaryText>,
+    },
+    FunctionCall {
+        id: String,
+        status: ItemStatus,
+        call_id: String,
+        name: String,
+        arguments: String,
+    },
+    FunctionCallOutput {
+        id: String,
+        status: ItemStatus,
+        call_id: String,
+        output: String,
+        is_error: bool,
+    },
+    /// A message that was sent into the turn.
+    Steer {
+        id: String,
+        status: ItemStatus,
+        text: String,
+        outcome: SteerOutcome,
+    },
+    /// A tool call that waits for a decision.
+    ApprovalRequest {
+        id: String,
+        status: ItemStatus,
+        call_id: String,
+        name: String,
+        arguments: String,
+        expires_at: i64,
+    },
+    ApprovalResponse {
+        id: String,
+        status: ItemStatus,
+        approval_id: ApprovalId,
+        outcome: ApprovalStatus,
+        reason: Option<String>,
+    },
+    /// The question that ended the task.
+    InputRequest {
+        id: String,
+        status: ItemStatus,
+        kind: QuestionKind,
+        prompt: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        options: Vec<QuestionOption>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        expires_at: Option<i64>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SteerOutcome {
+    Pending,
+    /// The CLI took it into the turn's conversation.
+    Landed,
+    /// The agent has not had it, and never will.
+    Missed,
+    /// The task was interrupted before its runner said.
+    Unknown,
 }
 
 impl Item {
@@ -233,7 +330,11 @@ impl Item {
         let (Self::Message { id, .. }
         | Self::Reasoning { id, .. }
         | Self::FunctionCall { id, .. }
-        | Self::FunctionCallOutput { id, .. }) = self;
+        | Self::FunctionCallOutput { id, .. }
+        | Self::Steer { id, .. }
+        | Self::ApprovalRequest { id, .. }
+        | Self::ApprovalResponse { id, .. }
+        | Self::InputRequest { id, .. }) = self;
         id
     }
 }

@@ -29,6 +29,13 @@ pub fn with_history<'a>(history: impl IntoIterator<Item = (&'a str, &'a str)>, p
     format!("<earlier_conversation>\n{}\n</earlier_conversation>\n\n{prompt}", lines.join("\n"))
 }
 
+/// The same for whole turns, of which either side may be empty.
+pub fn with_transcript(transcript: &[crate::internal::Exchange], prompt: &str) -> String {
+    let messages =
+        transcript.iter().flat_map(|turn| [("user", &*turn.user), ("assistant", &*turn.assistant)]);
+    with_history(messages.filter(|(_, text)| !text.is_empty()), prompt)
+}
+
 pub const SKILL_NAME_RULE: &str =
     "A skill's name is 1 to 64 letters, digits, '-', '_' or '.', and does not start with '.'.";
 

@@ -1,6 +1,7 @@
 //! The runner: keeps agent CLIs alive in their sandboxes, and reports what they do to a gateway.
 
 mod agent;
+mod answer_check;
 mod bases;
 mod conversion;
 mod drivers;
@@ -28,6 +29,7 @@ use terret_protocol::id::RunnerId;
 use terret_sandbox::{Cell, Sandbox};
 use tokio::sync::Notify;
 
+pub use crate::answer_check::answer_check_main;
 pub use crate::bases::{Bases, DEFAULT_SESSION_PATH, is_installer_variable};
 use crate::conversion::Converter;
 pub use crate::gateway_api::GatewayApi;
@@ -50,6 +52,8 @@ pub struct Config {
     pub bases: Bases,
     /// A program and arguments that end up in the sandbox's launcher.
     pub launcher: Vec<OsString>,
+    /// A program and its argument that end up in [`answer_check_main`].
+    pub answer_check: [OsString; 2],
     pub settings: Settings,
 }
 
@@ -66,6 +70,7 @@ struct Runner {
     sessions_dir: PathBuf,
     guard: Guard,
     converter: Option<Converter>,
+    answer_check: [OsString; 2],
     /// Told of each new link.
     linked: Notify,
 }
@@ -90,7 +95,7 @@ pub async fn run(
     drain: impl Future<Output = ()>,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let Config { gateway, data_dir, settings_file, guard, bases, launcher, settings } = config;
+    let Config { gateway, data_dir, settings_file, guard, bases, launcher, answer_check, settings } = config;
     let sessions_dir = data_dir.join("sessions");
     let (id, _lock) = identity(&data_dir.join("runner-id"))?;
     let sandbox = Sandbox::open(terret_sandbox::Config {
@@ -124,6 +129,7 @@ pub async fn run(
         sessions: Sessions::default(),
         converter: Converter::find(&settings.session_path),
         linked: Notify::new(),
+        answer_check,
         sessions_dir,
         guard,
         settings,

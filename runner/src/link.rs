@@ -123,6 +123,7 @@ impl Link {
                     }
                 }
                 FromGateway::Cancel { task } => runner.spool.cancel(&task),
+                FromGateway::Intervene { task, intervention } => runner.spool.intervene(&task, intervention),
                 FromGateway::Ack { task, count } => runner.spool.acknowledge(&task, count),
                 FromGateway::Forget { task } => runner.spool.forget(&task),
                 FromGateway::Discard { directory } => _ = runner.sessions.discard(runner, directory),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use terret_protocol::fact::{Fact, Outcome};
 use terret_protocol::id::ResponseId;
-use terret_protocol::link::FromRunner;
+use terret_protocol::link::{FromRunner, Intervention};
 use tokio::sync::{Notify, watch};
 
 /// A message takes facts until it is this heavy.
@@ -49,6 +49,7 @@ struct Entry {
     /// The weight of `kept`.
     bytes: watch::Sender<usize>,
     stop: watch::Sender<Option<Outcome>>,
+    interventions: watch::Sender<Vec<Intervention>>,
 }
 
 /// A task's own end of the spool.
@@ -57,6 +58,7 @@ pub struct Reporter {
     task: ResponseId,
     bytes: watch::Receiver<usize>,
     stop: watch::Receiver<Option<Outcome>>,
+    interventions: watch::Receiver<Vec<Intervention>>,
 }
 
 impl Entry {
@@ -81,14 +83,31 @@ impl Spool {
         }
         let (stop, stopped) = watch::channel(state.closed.clone());
         let (bytes, weighed) = watch::channel(0);
-        state
-            .tasks
-            .insert(task.clone(), Entry { acknowledged: first, kept: VecDeque::new(), sent: 0, bytes, stop });
-        Some(Reporter { spool: self.clone(), task: task.clone(), bytes: weighed, stop: stopped })
+        let (interventions, heard) = watch::channel(Vec::new());
+        state.tasks.insert(
+            task.clone(),
+            Entry { acknowledged: first, kept: VecDeque::new(), sent: 0, bytes, stop, interventions },
+        );
+        Some(Reporter {
+            spool: self.clone(),
+            task: task.clone(),
+            bytes: weighed,
+            stop: stopped,
+            interventions: heard,
+        })
     }
 
     pub fn cancel(&self, task: &ResponseId) {
         self.state.lock().tasks.get(task).inspect(|entry| entry.stop(&Outcome::Cancelled));
+    }
+
+    /// One that arrives twice is passed on once.
+    pub fn intervene(&self, task: &ResponseId, intervention: Intervention) {
+        if let Some(entry) = self.state.lock().tasks.get(task)
+            && !entry.interventions.borrow().contains(&intervention)
+        {
+            entry.interventions.send_modify(|all| all.push(intervention));
+        }
     }
 
     pub fn stop_all(&self, outcome: &Outcome) {
@@ -223,6 +242,20 @@ impl Reporter {
             false
         });
         entry.kept.push_back(fact);
+    }
+
+    /// Waits for the task's intervention of that number.
+    pub async fn intervention(&self, index: usize) -> Intervention {
+        let mut all = self.interventions.clone();
+        let found = all.wait_for(|all| all.len() > index).await.map(|all| all[index].clone());
+        match found {
+            Ok(intervention) => intervention,
+            Err(_) => std::future::pending().await,
+        }
+    }
+
+    pub fn interventions_from(&self, index: usize) -> Vec<Intervention> {
+        self.interventions.borrow()[index..].to_vec()
     }
 
     /// Resolves when the spool can take more of this task.

@@ -1,6 +1,7 @@
 //! One file for each subcommand.
 
 mod admin;
+mod approval;
 mod backup;
 mod completions;
 mod console;
@@ -15,6 +16,7 @@ mod run;
 mod runner;
 mod serve;
 mod session;
+mod task;
 
 use std::process::ExitCode;
 
@@ -32,6 +34,10 @@ pub enum Subcommand {
     Run(run::Run),
     /// List, read, download, share and delete a server's sessions
     Session(session::Session),
+    /// Steer a server's running task, or read the evidence of one
+    Task(task::Task),
+    /// List, approve and deny the tool calls that a server holds
+    Approval(approval::Approval),
     /// Install the agent CLIs here, and configure a server's harnesses
     #[command(subcommand)]
     Harness(harness::Harness),
@@ -73,6 +79,8 @@ pub fn run(Invocation { cli, settings, file }: Invocation) -> anyhow::Result<Exi
         Subcommand::Demo(demo) => demo.run(&settings, file),
         Subcommand::Run(run) => return run.run(),
         Subcommand::Session(session) => session.run(),
+        Subcommand::Task(task) => task.run(),
+        Subcommand::Approval(approval) => approval.run(),
         Subcommand::Harness(harness) => harness.run(),
         Subcommand::Tenant(tenant) => tenant.run(),
         Subcommand::Key(key) => key.run(),

@@ -54,6 +54,7 @@ impl Runner {
             settings_file: self.supervisor_config.or(settings_file),
             guard: self.addresses.guard()?,
             launcher: vec![role::SELF.into(), role::LAUNCHER.into()],
+            answer_check: [role::SELF.into(), role::ANSWER_CHECK.into()],
             settings: self.settings,
         };
         role::block_on(async {

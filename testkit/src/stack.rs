@@ -184,7 +184,8 @@ fn install_stand_in(agents: &Path) {
         let program = json!(agents.join(STAND_IN));
         let definition = format!(
             "label = '{base}'\ndriver = 'acp'\napi = 'openai-responses'\nmodels = ['first', 'second']\n\
-             program = {program}\n[launch]\nargs = {args}\nenv = {{ BROKER = '${{broker}}', TOKEN = '${{token}}', MODEL = '${{model}}' }}"
+             program = {program}\nlaunch.args = {args}\n{}",
+            include_str!("../stand-in/base.toml")
         );
         fs::write(agents.join(format!("{base}.toml")), definition).unwrap();
     }

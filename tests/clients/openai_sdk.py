@@ -4,6 +4,7 @@ import os
 import unittest
 
 import openai
+import pydantic
 
 client = openai.OpenAI(
     base_url=os.environ["TERRET_URL"] + "/v1",
@@ -79,6 +80,24 @@ class Files(unittest.TestCase):
         self.assertEqual(citation.filename, "out.txt")
         download = client.containers.files.content.retrieve(citation.file_id, container_id=citation.container_id)
         self.assertEqual(download.read(), b"QUIET")
+
+
+class Review(pydantic.BaseModel):
+    approved: bool
+    score: int
+
+
+class Typed(unittest.TestCase):
+    def test_parse_gives_the_object_whatever_the_agent_said_before(self):
+        prompt = '[[say:Reading.]][[sh:true]][[say:{"approved": true, "score": 7}]]'
+        self.assertEqual(client.responses.parse(input=prompt, text_format=Review).output_parsed, Review(approved=True, score=7))
+        with client.responses.stream(input=prompt, text_format=Review) as stream:
+            self.assertEqual(stream.get_final_response().output_parsed.score, 7)
+
+    def test_a_stream_with_items_that_the_sdk_does_not_know_is_assembled(self):
+        with client.responses.stream(input='[[mcp:ask_user:{"kind": "confirm", "prompt": "Sure?"}]]') as stream:
+            last = list(stream)[-1]
+        self.assertEqual((last.type, last.response.output_text), ("response.incomplete", "Sure?"))
 
 
 class Retries(unittest.TestCase):

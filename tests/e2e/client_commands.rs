@@ -1,5 +1,6 @@
 //! The commands that are clients of a server, and `doctor`.
 
+mod control;
 mod doctor;
 mod other_servers;
 mod resources;

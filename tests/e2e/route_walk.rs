@@ -8,6 +8,7 @@ use terret_mcp_fixture::Fixture;
 use terret_testkit::{API_KEY, Answer, Api, PROVIDER_KEY, Stack, description};
 
 use self::Stranger::*;
+use crate::support::{guarded_task, next_item};
 
 /// What another tenant gets, with every scope but `operator`.
 #[derive(Clone, Copy)]
@@ -53,6 +54,16 @@ const ROWS: &[Row] = &[
     Row("GET /api/harness/v1/responses/{running}?stream=true", "read", Hidden, ""),
     Row("GET /v1/responses/{response}/input_items", "read", Hidden, ""),
     Row("GET /v1/responses/{response}/trace", "read", Hidden, ""),
+    Row("GET /v1/responses/{response}/provenance", "read", Hidden, ""),
+    Row("GET /v1/responses/{response}/support_bundle", "read", Hidden, ""),
+    Row("POST /v1/responses", "run", Hidden, r#"{"input":"x","previous_response_id":"{response}","branch":true}"#),
+    Row("POST /v1/responses/{response}/replay", "run", Hidden, ""),
+    Row("POST /v1/preflight", "run", Own, r#"{"input":"x","previous_response_id":"{response}"}"#),
+    Row("GET /v1/input_requests", "read", Own, ""),
+    Row("GET /v1/approvals", "read", Own, ""),
+    Row("GET /v1/approvals/{approval}", "read", Hidden, ""),
+    Row("POST /v1/approvals/{approval}/decision", "run", Hidden, r#"{"decision":"deny"}"#),
+    Row("POST /v1/responses/{running}/steer", "run", Hidden, r#"{"input":"x","background":true}"#),
     Row("POST /v1/responses/{running}/cancel", "run", Hidden, ""),
     Row("DELETE /v1/responses/{response}", "run", Hidden, ""),
 
@@ -176,9 +187,11 @@ impl Objects {
         api.put("/v1/chains", json!({ "chains": { "private-model": [name] } })).await.ok();
         let user = json!({ "username": name, "password": "a long password", "role": "viewer" });
         let user = api.post("/v1/users", user).await.ok();
-        let mut stream = api.stream("[[say:Waiting]][[wait]]").await;
+        let asking = json!({ "rules": [{ "tool": "shell", "action": "ask" }] });
+        let mut stream = api.stream(guarded_task(api, "stand-in", asking, "[[sh:true]][[wait]]").await).await;
         let running = stream.created().await;
-        stream.until("response.output_text.delta").await;
+        let approval = next_item(&mut stream, "approval_request").await;
+        let asker = api.run(r#"[[mcp:ask_user:{"kind":"confirm","prompt":"Sure?"}]]"#).await;
 
         let runners = api.get("/v1/runners").await.ok();
 
@@ -193,6 +206,8 @@ impl Objects {
             ("session", &response["metadata"]["session_id"]),
             ("running", &running["id"]),
             ("busy_session", &running["metadata"]["session_id"]),
+            ("approval", &approval["id"]),
+            ("asker", &asker["id"]),
             ("container", &artifact["container_id"]),
             ("artifact", &artifact["id"]),
             ("upload", &upload["id"]),

@@ -6,7 +6,36 @@ use std::path::PathBuf;
 use reqwest::multipart::{Form, Part};
 use reqwest::{Body, Method};
 use serde_json::{Value, json};
-use terret_testkit::{Answer, Api, Stack, eventually, items};
+use terret_testkit::{Answer, Api, Stack, Stream, eventually, items};
+
+/// A task on a new harness of that base with these approval rules.
+pub async fn guarded_task(api: &Api, base: &str, approvals: Value, input: &str) -> Value {
+    let harness = api.post("/v1/harnesses", json!({ "base": base, "approvals": approvals })).await.ok();
+    json!({ "input": input, "metadata": { "harness_id": harness["id"] } })
+}
+
+pub async fn next_item(stream: &mut Stream, kind: &str) -> Value {
+    loop {
+        let item = stream.until("response.output_item.done").await["item"].take();
+        if item["type"] == kind {
+            return item;
+        }
+    }
+}
+
+pub async fn decide(api: &Api, approval: &Value, decision: Value) -> Answer {
+    api.post(&format!("/v1/approvals/{}/decision", approval["id"].as_str().unwrap()), decision).await
+}
+
+/// The task that answers a response's question.
+pub fn answer_to(asker: &Value, answer: &str) -> Value {
+    let id = &items(asker, "input_request")[0]["id"];
+    json!({ "previous_response_id": asker["id"], "input": [{ "type": "input_response", "input_request_id": id, "answer": answer }] })
+}
+
+pub async fn turns(api: &Api, response: &Value) -> Value {
+    api.get(&Api::session_path(response, "/turns")).await.ok()["turns"].take()
+}
 
 pub async fn try_upload(api: &Api, name: &str, content: impl Into<Body>) -> Answer {
     let form = Form::new().part("file", Part::stream(content).file_name(name.to_owned()));

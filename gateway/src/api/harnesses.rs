@@ -4,6 +4,7 @@ use axum::Json;
 use axum::response::Response;
 use serde::Serialize;
 use serde_json::Value;
+use terret_protocol::approval::Policy;
 use terret_protocol::error::ErrorCode;
 use terret_protocol::event::Event;
 use terret_protocol::id::{HarnessId, ResponseId, SessionId, TenantId};
@@ -38,6 +39,7 @@ pub struct HarnessView {
     mcp_servers: Vec<McpServer>,
     skills: Vec<Skill>,
     disabled_tools: Vec<String>,
+    approvals: Option<Policy>,
     max_step: Option<u32>,
     timeout_seconds: Option<u32>,
     max_cost_usd: Option<Usd>,
@@ -68,6 +70,7 @@ async fn view(
         mcp_servers: settings.mcp_servers.into_iter().map(McpServer::from).collect(),
         skills: settings.skills.into_iter().map(Skill::from).collect(),
         disabled_tools: settings.disabled_tools,
+        approvals: settings.approvals,
         max_step: settings.max_step,
         timeout_seconds: settings.timeout_seconds,
         max_cost_usd: settings.max_cost_usd,

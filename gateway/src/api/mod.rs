@@ -1,5 +1,6 @@
 //! HTTP: one file for each resource, and the table of routes.
 
+mod approvals;
 mod artifacts;
 mod audit;
 mod auth;
@@ -10,6 +11,7 @@ mod description;
 mod discovery;
 mod download;
 mod edge;
+mod evidence;
 mod extract;
 mod files;
 mod harnesses;
@@ -19,6 +21,7 @@ mod linger;
 mod mcp;
 mod metrics;
 mod models;
+mod questions;
 mod responses;
 mod runners;
 mod secrets;
@@ -26,6 +29,7 @@ mod sessions;
 mod shares;
 mod sign_in;
 mod sse;
+mod steer;
 mod tenants;
 pub mod tls;
 mod usage;
@@ -64,6 +68,15 @@ fn routes() -> OpenApiRouter<Arc<Gateway>> {
         .routes(routes!(responses::cancel))
         .routes(routes!(responses::input_items))
         .routes(routes!(responses::trace))
+        .routes(routes!(steer::steer))
+        .routes(routes!(approvals::list))
+        .routes(routes!(approvals::read))
+        .routes(routes!(approvals::decide))
+        .routes(routes!(questions::list))
+        .routes(routes!(evidence::provenance))
+        .routes(routes!(evidence::support_bundle))
+        .routes(routes!(evidence::replay))
+        .routes(routes!(evidence::preflight))
         .routes(routes!(sessions::list))
         .routes(routes!(sessions::read, sessions::rename, sessions::delete))
         .routes(routes!(sessions::delete_trace))

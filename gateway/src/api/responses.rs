@@ -20,7 +20,8 @@ use crate::access::Caller;
 use crate::error::{Error, Resource, Result};
 use crate::store::acceptance::Idempotency;
 use crate::store::keys::Scope;
-use crate::store::tasks::{Task, Visibility};
+use crate::store::tasks::Task;
+use crate::tasks::plan::Request;
 use crate::tasks::request::{self, CreateResponse};
 use crate::tasks::trace::Trace;
 
@@ -47,12 +48,20 @@ pub async fn create(
     if let Some(Extension(HarnessInPath(harness))) = harness_in_path {
         name_harness(&mut body, harness)?;
     }
-    let idempotency = idempotency_key(&headers)?
-        .map(|key| Idempotency { key, request_digest: request::digest(body.clone()) });
-    let last_seen = last_event_id(&headers)?.filter(|_| idempotency.is_some());
-    let request: CreateResponse = typed(body)?;
-    let (stream, background) = (request.stream == Some(true), request.background == Some(true));
+    let idempotency = idempotency(&headers, || body.clone())?;
+    run(Arc::clone(&gateway), caller, typed::<CreateResponse>(body)?.into(), idempotency, &headers).await
+}
 
+/// Starts a task, and answers in the way that it asks for.
+pub(super) async fn run(
+    gateway: Arc<Gateway>,
+    caller: Caller,
+    request: Request,
+    idempotency: Option<Idempotency>,
+    headers: &HeaderMap,
+) -> Result<Answer> {
+    let last_seen = last_event_id(headers)?.filter(|_| idempotency.is_some());
+    let (stream, background) = (request.body.stream == Some(true), request.body.background == Some(true));
     let task = Arc::clone(&gateway).submit(caller.clone(), request, idempotency).await?;
     if stream {
         return Ok(events(&gateway, &caller, task, last_seen));
@@ -82,10 +91,12 @@ fn name_harness(body: &mut Value, harness: String) -> Result<()> {
     Ok(())
 }
 
-fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {
+pub(super) fn idempotency(headers: &HeaderMap, body: impl FnOnce() -> Value) -> Result<Option<Idempotency>> {
     let Some(header) = headers.get("idempotency-key") else { return Ok(None) };
     match header.to_str() {
-        Ok(key) if (1..=MAX_IDEMPOTENCY_KEY).contains(&key.len()) => Ok(Some(key.to_owned())),
+        Ok(key) if (1..=MAX_IDEMPOTENCY_KEY).contains(&key.len()) => {
+            Ok(Some(Idempotency { key: key.to_owned(), request_digest: request::digest(body()) }))
+        }
         _ => Err(Error::invalid(
             "Idempotency-Key",
             format!("An idempotency key is 1 to {MAX_IDEMPOTENCY_KEY} ASCII characters."),
@@ -171,13 +182,7 @@ pub async fn cancel(
     Can(caller, _): Can<Run>,
     PathId(id): PathId<ResponseId>,
 ) -> Result<Answer> {
-    let cancellable = |task: &Task| match task.visibility {
-        Visibility::Stored => true,
-        Visibility::Unstored => task.finished_at_ms.is_none(),
-        Visibility::Deleted | Visibility::Expired => false,
-    };
-    let task =
-        gateway.store.task(&caller.tenant, &id).await?.filter(cancellable).ok_or_else(|| id.not_found())?;
+    let task = gateway.controllable_task(&caller.tenant, &id).await?;
     caller.require((task.key != caller.key).then_some(Scope::Read))?;
     gateway.cancel(&caller.actor(), &task).await?;
     gateway.current_response(&task).await.map(json)

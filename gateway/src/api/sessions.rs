@@ -11,9 +11,10 @@ use super::{App, Deleted};
 use crate::access::check_label;
 use crate::error::Result;
 use crate::files::container_id;
-use crate::sessions::Turn;
 use crate::store::Window;
+use crate::store::inheritance::BranchPoint;
 use crate::store::sessions::{Session, SessionFilter};
+use crate::turns::Turn;
 
 const MAX_TURNS: usize = 1000;
 
@@ -30,13 +31,17 @@ pub struct SessionView {
     #[schema(value_type = Status)]
     status: Option<Status>,
     shared: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branched_from: Option<BranchPoint>,
     created_at: i64,
     /// When a task last started or ended.
     updated_at: i64,
 }
 
 impl From<Session> for SessionView {
-    fn from(Session { id, harness_id, title, status, share, created_at, updated_at, .. }: Session) -> Self {
+    fn from(
+        Session { id, harness_id, title, status, share, branched_from, created_at, updated_at, .. }: Session,
+    ) -> Self {
         Self {
             container_id: container_id(&id),
             id,
@@ -44,6 +49,7 @@ impl From<Session> for SessionView {
             title,
             status,
             shared: share.is_some(),
+            branched_from,
             created_at,
             updated_at,
         }

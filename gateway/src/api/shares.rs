@@ -17,8 +17,8 @@ use super::extract::{Body, Params, PathId, Segments};
 use super::files::FileView;
 use super::sessions::TurnPaging;
 use crate::error::Result;
-use crate::sessions::Turn;
 use crate::store::keys::Scope;
+use crate::turns::Turn;
 
 pub const PATH: &str = "/v1/shares/";
 

@@ -23,7 +23,8 @@ use crate::wakeups::Wakeups;
 pub enum Signal {
     /// The task's log has grown.
     Commit(ResponseId),
-    Cancel(ResponseId),
+    /// The task has been cancelled or steered, or one of its calls decided.
+    Intervention(ResponseId),
     End(ResponseId),
     Arrival(HarnessId),
     Spending(TenantId),
@@ -46,7 +47,7 @@ pub struct Commit {
 pub struct Cluster {
     pub commits: Wakeups<ResponseId, Commit>,
     pub endings: Wakeups<ResponseId, ()>,
-    /// A cancel has been stored, or the task was ended behind its recorder's back.
+    /// A cancel, a steer or a decision has been stored, or the task was ended behind its recorder's back.
     pub stops: Wakeups<ResponseId, ()>,
     /// A harness has a new task.
     pub arrivals: Wakeups<HarnessId, ()>,
@@ -90,7 +91,7 @@ impl Cluster {
     fn wake(&self, signal: &Signal) {
         match signal {
             Signal::Commit(task) => self.commits.publish(task, Commit { batch: None, finished: false }),
-            Signal::Cancel(task) => self.stops.publish(task, ()),
+            Signal::Intervention(task) => self.stops.publish(task, ()),
             Signal::End(task) => {
                 self.commits.publish(task, Commit { batch: None, finished: true });
                 self.endings.publish(task, ());

@@ -48,7 +48,8 @@ async fn look(
             None => signals.push(Signal::End(task)),
             Some(progress) if seen.get(&task) == Some(progress) => {}
             Some(progress) => {
-                signals.extend(progress.cancel_requested.then(|| Signal::Cancel(task.clone())));
+                let has_news = progress.cancel_requested || progress.interventions > 0;
+                signals.extend(has_news.then(|| Signal::Intervention(task.clone())));
                 signals.push(Signal::Commit(task));
             }
         }

@@ -18,7 +18,7 @@ pub struct Means<'a> {
     pub budgeted: bool,
 }
 
-pub(super) fn bare(task: &Task, session: Session, work: Work, recover_from: Option<u64>) -> Assignment {
+fn bare(task: &Task, session: Session, work: Work, recover_from: Option<u64>) -> Assignment {
     Assignment {
         task: task.id.clone(),
         tenant: task.tenant.clone(),
@@ -31,6 +31,7 @@ pub(super) fn bare(task: &Task, session: Session, work: Work, recover_from: Opti
         chain: Vec::new(),
         budgeted: false,
         mcp: Vec::new(),
+        secrets: Vec::new(),
         warnings: Vec::new(),
         work,
     }
@@ -45,9 +46,8 @@ impl Dispatcher {
     ) -> store::Result<Option<Result<Assignment, Outcome>>> {
         let session = self.store.session(&task.tenant, &task.session_id).await?;
         let Some((session, work)) = session.zip(self.store.work(task).await?) else { return Ok(None) };
-        let bare = bare(task, session, work, recover_from);
         if recover_from.is_some() {
-            return Ok(Some(Ok(bare)));
+            return Ok(Some(Ok(bare(task, session, work, recover_from))));
         }
         let Some(harness) = self.store.harness(&task.tenant, &task.harness_id).await? else {
             let message = "The harness was deleted while the task waited.";
@@ -55,15 +55,29 @@ impl Dispatcher {
         };
         let reach = self.connections.reach(&task.tenant).await?;
         let budgeted = self.store.balance(&task.tenant, &task.key).await?.is_some();
-        self.equip(bare, Means { harness: &harness.settings, reach: &reach, budgeted }).await.map(Some)
+        self.equip(task, session, work, Means { harness: &harness.settings, reach: &reach, budgeted })
+            .await
+            .map(Some)
     }
 
     pub(super) async fn equip(
         &self,
-        bare: Assignment,
+        task: &Task,
+        session: Session,
+        work: Work,
         Means { harness, reach, budgeted }: Means<'_>,
     ) -> store::Result<Result<Assignment, Outcome>> {
-        let mut assignment = Assignment { budgeted, ..bare };
+        let sealed =
+            if session.has_secrets { self.store.secret_answers(&session).await? } else { Vec::new() };
+        let open = |(question, sealed): (_, String)| {
+            Some((question, self.secrets.vault.open(&task.tenant, &sealed)?))
+        };
+        // Without one, nothing would mask it if the agent printed it.
+        let Some(secrets) = sealed.into_iter().map(open).collect() else {
+            let message = "A secret answer of this session was sealed under a master key that is gone.";
+            return Ok(Err(Outcome::harness_failed("secret_lost", message)));
+        };
+        let mut assignment = Assignment { budgeted, secrets, ..bare(task, session, work, None) };
         let Assignment { tenant, chain, mcp, warnings, work, .. } = &mut assignment;
         if let Some(base) = self.bases().await.iter().find(|base| base.id == work.setup.base) {
             *chain = reach.offer(base, &harness.connections).chain(&work.setup.model);

@@ -27,7 +27,7 @@ pub use self::assignment::Means;
 use self::board::{Board, Needs};
 pub use self::fleet::RunnerStatus;
 use self::recorder::{Note, Start};
-use self::ticket::Ticket;
+pub use self::ticket::Ticket;
 use crate::cluster::{Cluster, Signal};
 use crate::connections::Connections;
 use crate::error::{Error, Result};
@@ -128,7 +128,7 @@ impl Dispatcher {
         match self.store.request_cancel(actor, id).await? {
             Some(task) if task.runner.is_none() => self.end_unheld(task, Outcome::Cancelled).await?,
             // A repeat too, in case the first was stored and then lost on its way.
-            _ => self.cluster.announce(Signal::Cancel(id.clone())),
+            _ => self.cluster.announce(Signal::Intervention(id.clone())),
         }
         Ok(())
     }

@@ -64,6 +64,8 @@ struct Recorder<'a> {
     dispatcher: &'a Dispatcher,
     seat: &'a mut Seat,
     task: Task,
+    /// How many interventions the task had when they were last sent on.
+    passed_on: u64,
     log: Replay,
 }
 
@@ -100,18 +102,22 @@ impl Dispatcher {
     ) -> Result<Infallible, Exit> {
         send(seat, FromGateway::Run(Box::new(assignment)));
         self.join_trace(&task).await;
-        follow(Recorder { dispatcher: self, seat, task, log: Replay { fold, fact_count: 0 } }, stops).await
+        follow(
+            Recorder { dispatcher: self, seat, task, passed_on: 0, log: Replay { fold, fact_count: 0 } },
+            stops,
+        )
+        .await
     }
 
     async fn take_up(&self, seat: &mut Seat, task: Task, delivered: bool) -> Result<Infallible, Exit> {
         self.join_trace(&task).await;
         let stops = self.cluster.stops.subscribe(&task.id);
         let (task, log) = reread(self, &task).await?;
-        let mut recorder = Recorder { dispatcher: self, seat, task, log };
+        let mut recorder = Recorder { dispatcher: self, seat, task, passed_on: 0, log };
         if !delivered {
             recorder.hand_over().await?;
         }
-        recorder.pass_on_cancel();
+        recorder.pass_on_news().await;
         follow(recorder, stops).await
     }
 
@@ -162,7 +168,7 @@ async fn follow(
                 biased;
                 () = stops.next() => {
                     recorder.task = current(recorder.dispatcher, &recorder.task).await?;
-                    recorder.pass_on_cancel();
+                    recorder.pass_on_news().await;
                     continue;
                 }
                 note = recorder.seat.notes.recv() => note.ok_or(Exit::Unlinked)?,
@@ -215,9 +221,13 @@ impl Recorder<'_> {
     }
 
     /// The runner ends a cancelled task once its processes are gone.
-    fn pass_on_cancel(&self) {
+    async fn pass_on_news(&mut self) {
         if self.task.cancel_requested {
             send(self.seat, FromGateway::Cancel { task: self.task.id.clone() });
+        } else if std::mem::replace(&mut self.passed_on, self.task.interventions) < self.task.interventions {
+            for intervention in persist(|| self.dispatcher.store.open_interventions(&self.task)).await {
+                send(self.seat, FromGateway::Intervene { task: self.task.id.clone(), intervention });
+            }
         }
     }
 
@@ -251,7 +261,7 @@ impl Recorder<'_> {
             // The fold has run ahead of the log, or a commit that seemed to fail did not.
             (self.task, self.log) = reread(self.dispatcher, &self.task).await?;
             self.dispatcher.cluster.committed(&self.task.id, None, false);
-            self.pass_on_cancel();
+            self.pass_on_news().await;
         }
         send(self.seat, FromGateway::Ack { task: self.task.id.clone(), count: self.log.fact_count });
         Ok(())

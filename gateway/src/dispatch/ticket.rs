@@ -7,7 +7,7 @@ use terret_protocol::id::ResponseId;
 use terret_protocol::link::Work;
 
 use super::Dispatcher;
-use super::assignment::{Means, bare};
+use super::assignment::Means;
 use super::board::Seat;
 use super::recorder::{Fresh, Start};
 use crate::cluster::Signal;
@@ -45,7 +45,7 @@ impl Ticket {
         let Some(Place::Seat(seat, stops)) = self.place.take() else { return self.enqueue() };
         let start = match task.runner {
             None => Start::Waiting,
-            Some(_) => match self.dispatcher.equip(bare(&task, session, work, None), means).await {
+            Some(_) => match self.dispatcher.equip(&task, session, work, means).await {
                 Ok(Ok(assignment)) => Start::Fresh(Box::new(Fresh { task, fold, assignment, stops })),
                 _ => Start::Claimed(task),
             },

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 use serde_json::Value;
+use terret_protocol::approval::Policy;
 use terret_protocol::error::ErrorCode;
 use terret_protocol::id::HarnessId;
 use terret_protocol::link::BaseReport;
@@ -38,6 +39,7 @@ pub struct HarnessWrite {
     mcp_servers: Option<Vec<McpServer>>,
     skills: Option<Vec<Skill>>,
     disabled_tools: Option<Vec<String>>,
+    approvals: Option<Policy>,
     /// For a task that names none.
     #[schema(value_type = Option<u32>, minimum = 1)]
     max_step: Option<NonZeroU32>,
@@ -120,6 +122,7 @@ impl Gateway {
             default_model: request.default_model.filter(|model| !model.is_empty()),
             system_prompt: request.system_prompt.unwrap_or_default(),
             disabled_tools: at_most("disabled_tools", request.disabled_tools, MAX_DISABLED_TOOLS)?,
+            approvals: request.approvals.filter(|policy| !policy.rules.is_empty()),
             max_step: request.max_step.map(NonZeroU32::get),
             timeout_seconds: request.timeout_seconds.map(NonZeroU32::get),
             max_cost_usd: request.max_cost_usd,
@@ -130,6 +133,13 @@ impl Gateway {
             ..HarnessSettings::default()
         };
         self.check_settings(&settings)?;
+        if let Some(policy) = &settings.approvals {
+            crate::approvals::check_policy(policy)?;
+            self.base(&before.base)
+                .await
+                .iter()
+                .try_for_each(|base| crate::approvals::check_support(policy, base))?;
+        }
         for (index, server) in
             at_most("mcp_servers", request.mcp_servers, MAX_MCP_SERVERS)?.into_iter().enumerate()
         {

@@ -74,6 +74,12 @@ impl Gateway {
     ) -> Result<McpSetting> {
         let McpServer { name, url, transport, enabled, headers, auth } = server;
         check_label(&format!("{path}name"), &name)?;
+        if name.eq_ignore_ascii_case(terret_protocol::question::SERVER) {
+            return Err(Error::invalid(
+                format!("{path}name"),
+                "That is the name of Terret's own MCP server.",
+            ));
+        }
         match referenced(&url) {
             Some(secret) => _ = self.secrets.existing_name(tenant, secret, &format!("{path}url")).await?,
             None => check_url(&url).map_err(|message| Error::invalid(format!("{path}url"), message))?,

@@ -8,8 +8,11 @@ use terret_protocol::now_ms;
 use terret_protocol::response::Response;
 
 use super::blobs::Owning;
+use super::bulk::Cell;
 use super::engine::{Durability, Manner};
+use super::inheritance::Inheritance;
 use super::log::{self, Batch};
+use super::questions::{self, GivenAnswer};
 use super::row::{all, to_json};
 use super::runners::LinkId;
 use super::sessions::{self, Session};
@@ -27,6 +30,7 @@ pub struct NewTask<'a> {
     pub input: &'a [Value],
     /// The interrupted task that it takes up, which must be the session's last.
     pub resumes: Option<&'a Task>,
+    pub answer: Option<&'a GivenAnswer>,
     /// A runner that has room for it. Claiming it at once saves a commit.
     pub link: Option<&'a LinkId>,
 }
@@ -34,6 +38,7 @@ pub struct NewTask<'a> {
 pub struct NewSession {
     pub title: String,
     pub directory: String,
+    pub inheritance: Inheritance,
 }
 
 pub struct Idempotency {
@@ -48,7 +53,8 @@ pub enum Acceptance {
     Conflict,
     SessionGone,
     NothingToResume,
-    /// An attachment or a skill was deleted while the request was being read.
+    NothingToAnswer,
+    /// An attachment, a skill or an inherited file was deleted while the request was being read.
     FileGone,
     /// The commit was sent, and its answer did not come. After any other error nothing is stored.
     InDoubt(sqlx::Error),
@@ -62,7 +68,10 @@ impl Store {
             [to_json(task.response)?, to_json(task.work)?, to_json(&task.input)?].map(Into::into);
         let attachments = task.work.attachments.iter().map(|attachment| &attachment.content);
         let blobs = attachments.chain(task.work.setup.skills.iter().map(|skill| &skill.bundle));
-        let digests: Vec<&str> = blobs.map(|blob| blob.digest.as_str()).collect();
+        let nothing = Inheritance::default();
+        let inheritance = task.new_session.as_ref().map_or(&nothing, |session| &session.inheritance);
+        let digests: Vec<&str> =
+            blobs.map(|blob| blob.digest.as_str()).chain(inheritance.digests()).collect();
 
         let mut write = self.begin(Durability::Synced, Manner::Grouped).await?;
         if !digests.is_empty() {
@@ -76,7 +85,7 @@ impl Store {
             Some(link) if attempts::hold_link(&mut write, link).await? == Some(false) => Some(&link.runner),
             _ => None,
         };
-        let Some(session) = occupy_session(&mut write, tenant, &task, runner).await? else {
+        let Some(mut session) = occupy_session(&mut write, tenant, &task, runner).await? else {
             return write.give_up(Acceptance::SessionGone).await;
         };
         if let Some(interrupted) = task.resumes {
@@ -87,11 +96,18 @@ impl Store {
                 return write.give_up(Acceptance::NothingToResume).await;
             }
         }
+        if task.new_session.is_none() && !questions::close(&mut write, &mut session, task.answer).await? {
+            return write.give_up(Acceptance::NothingToAnswer).await;
+        }
+        inheritance.give_workspace(&mut write, &mut session).await?;
         let Some(accepted) = insert_task(&mut write, &session, &task, runner).await? else {
             return write.give_up(Acceptance::Conflict).await;
         };
-        let sql = "INSERT INTO task_contents (task_id, response, work, input) VALUES ($1, $2, $3, $4)";
-        write.defer(sql, [id.as_str().into(), response, work, input]).await?;
+        inheritance.give_artifacts(&mut write, &accepted).await?;
+        let sql = "INSERT INTO task_contents (task_id, response, work, input, prior_turns) VALUES ($1, $2, $3, $4, $5)";
+        write
+            .defer(sql, [id.as_str().into(), response, work, input, Cell::Text(inheritance.turns.clone())])
+            .await?;
         log::insert(&mut write, id, task.created, "[]".into()).await?;
         match write.commit().await {
             Ok(()) => Ok(Acceptance::Accepted(Box::new((accepted, session)))),
@@ -129,7 +145,7 @@ async fn occupy_session(
         .bind(to_json(&models)?)
         .bind(runner.map(RunnerId::as_str))
         .bind(task.response.id.as_str());
-    if let Some(NewSession { title, directory }) = &task.new_session {
+    if let Some(NewSession { title, directory, .. }) = &task.new_session {
         query =
             query.bind(metadata.harness_id.as_str()).bind(title).bind(title.to_lowercase()).bind(directory);
     }

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::any::AnyRow;
+use terret_protocol::approval::Policy;
 use terret_protocol::checkpoint::Blob;
 use terret_protocol::id::{HarnessId, TenantId};
 use terret_protocol::mcp::Transport;
@@ -31,6 +32,7 @@ pub struct HarnessSettings {
     pub mcp_servers: Vec<McpSetting>,
     pub skills: Vec<SkillSetting>,
     pub disabled_tools: Vec<String>,
+    pub approvals: Option<Policy>,
     pub max_step: Option<u32>,
     pub timeout_seconds: Option<u32>,
     pub max_cost_usd: Option<Usd>,

@@ -11,7 +11,7 @@ use terret_protocol::response::{Response, Status};
 use super::engine::{Durability, Manner, Write};
 use super::row::{Columns, all, to_json};
 use super::tasks::Task;
-use super::{Result, Store, allowances, usage};
+use super::{Result, Store, allowances, interventions, usage};
 
 /// How long a hidden response outlives its task, for those who were reading it.
 const READER_GRACE_MS: i64 = 10 * 60 * 1000;
@@ -126,6 +126,7 @@ impl Store {
             return write.give_up(false).await;
         }
         insert(&mut write, &task.id, batch, facts_json).await?;
+        interventions::follow(&mut write, task, facts, response).await?;
         let calls: Vec<_> = facts
             .iter()
             .filter_map(|fact| if let Fact::ModelCall(call) = fact { Some(call) } else { None })

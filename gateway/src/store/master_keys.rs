@@ -13,6 +13,7 @@ use super::{Result, Store};
 pub const SEALED_COLUMNS: &[SealedColumn] = &[
     SealedColumn { table: "connections", key: "id", column: "sealed_key" },
     SealedColumn { table: "harnesses", key: "id", column: "settings" },
+    SealedColumn { table: "secret_answers", key: "id", column: "sealed" },
     SealedColumn { table: "secrets", key: "name", column: "sealed" },
     SealedColumn { table: "sessions", key: "id", column: "share_sealed" },
 ];

@@ -5,6 +5,7 @@
 
 pub mod acceptance;
 pub mod allowances;
+pub mod approvals;
 pub mod attempts;
 pub mod audit;
 pub mod blobs;
@@ -17,10 +18,13 @@ pub mod copying;
 mod engine;
 pub mod files;
 pub mod harnesses;
+pub mod inheritance;
+mod interventions;
 pub mod keys;
 pub mod log;
 pub mod master_keys;
 mod pool;
+pub mod questions;
 mod row;
 pub mod runners;
 pub mod schema;

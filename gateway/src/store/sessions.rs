@@ -7,6 +7,7 @@ use terret_protocol::response::Status;
 use super::blobs::Owning;
 use super::bulk::Bulk;
 use super::engine::{Durability, Write};
+use super::inheritance::BranchPoint;
 use super::row::{Columns, all};
 use super::{Actor, Page, Result, Store, Window, audit};
 
@@ -25,6 +26,9 @@ pub struct Session {
     pub conversation: Option<String>,
     pub models: Vec<String>,
     pub checkpoint: u64,
+    pub branched_from: Option<BranchPoint>,
+    /// Whether it has been given a secret answer.
+    pub has_secrets: bool,
     /// The id of its share link, sealed.
     pub share: Option<String>,
     pub created_at: i64,
@@ -52,6 +56,8 @@ pub(super) fn read(row: &AnyRow) -> Result<Session> {
         conversation: row.optional_json("conversation")?,
         models: row.json("models")?,
         checkpoint: row.count("checkpoint")?,
+        branched_from: row.optional_json("branched_from")?,
+        has_secrets: row.count("has_secrets")? > 0,
         share: row.try_get("share_sealed")?,
         created_at: row.seconds("created_at")?,
         updated_at: row.seconds("updated_at")?,
@@ -250,6 +256,7 @@ async fn erase(owning: &mut Owning<'_>, session: &SessionId, visibility: &str) -
         "DELETE FROM task_contents WHERE task_id IN (SELECT id FROM tasks WHERE session_id = $1)",
         "DELETE FROM entries WHERE session_id = $1",
         "DELETE FROM files WHERE session_id = $1",
+        "DELETE FROM secret_answers WHERE session_id = $1",
     ] {
         sqlx::query(sql).bind(session.as_str()).execute(&mut *owning.write).await?;
     }

@@ -21,6 +21,8 @@ pub struct Task {
     pub request_digest: Option<String>,
     pub visibility: Visibility,
     pub cancel_requested: bool,
+    /// How many steers and decisions it has been sent.
+    pub interventions: u64,
     pub fact_count: u64,
     /// The runner of the current attempt.
     pub runner: Option<RunnerId>,
@@ -51,6 +53,7 @@ impl Task {
 pub struct Progress {
     pub fact_count: u64,
     pub cancel_requested: bool,
+    pub interventions: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,7 +67,8 @@ pub enum Visibility {
 }
 
 pub(super) fn read(row: &AnyRow) -> Result<Task> {
-    let (before, after) = (row.count("checkpoint_before")?, row.try_get::<Option<i64>, _>("checkpoint_after")?);
+    let (before, after) =
+        (row.count("checkpoint_before")?, row.try_get::<Option<i64>, _>("checkpoint_after")?);
     Ok(Task {
         checkpoints: (before, after.map_or(before, |after| after as u64)),
         id: row.id("id")?,
@@ -81,6 +85,7 @@ pub(super) fn read(row: &AnyRow) -> Result<Task> {
             _ => Visibility::Deleted,
         },
         cancel_requested: row.count("cancel_requested")? > 0,
+        interventions: row.count("interventions")?,
         fact_count: row.count("fact_count")?,
         runner: row.optional_id("runner_id")?,
         earlier_attempts: row.json("earlier_attempts")?,
@@ -159,13 +164,15 @@ impl Store {
         &self,
         tasks: &[ResponseId],
     ) -> Result<HashMap<ResponseId, Progress>> {
-        let sql =
-            "SELECT id, fact_count, cancel_requested FROM tasks WHERE id IN ({list}) AND finished_at IS NULL";
+        let sql = "SELECT id, fact_count, cancel_requested, interventions FROM tasks WHERE id IN ({list}) AND finished_at IS NULL";
         let ids: Vec<&str> = tasks.iter().map(ResponseId::as_str).collect();
         let progress = |row: &AnyRow| {
             let (fact_count, cancel_requested) =
                 (row.count("fact_count")?, row.count("cancel_requested")? > 0);
-            Ok((row.id("id")?, Progress { fact_count, cancel_requested }))
+            Ok((
+                row.id("id")?,
+                Progress { fact_count, cancel_requested, interventions: row.count("interventions")? },
+            ))
         };
         Bulk::new(sql, []).over(&mut *self.pool.acquire().await?, &ids).await?.iter().map(progress).collect()
     }

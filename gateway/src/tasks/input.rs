@@ -3,19 +3,26 @@
 use data_url::DataUrl;
 use serde_json::{Value, json};
 use terret_protocol::id::ResponseId;
+use terret_protocol::internal::Exchange;
 use terret_protocol::text::with_history;
 
 use crate::error::{Error, Result, quoted};
 
+const MAX_IMPORTED_MESSAGES: usize = 1000;
+
 #[derive(Debug, Default)]
 pub struct Input {
     messages: Vec<Message>,
+    /// The messages before this one are history.
+    task_start: usize,
 }
 
 #[derive(Debug)]
 struct Message {
     role: &'static str,
     parts: Vec<Part>,
+    /// It is one part that stood directly in the list.
+    is_bare: bool,
 }
 
 #[derive(Debug)]
@@ -42,37 +49,58 @@ pub enum Source {
 
 impl Input {
     pub fn parse(input: Value) -> Result<Self> {
-        let messages = match input {
-            Value::String(text) => vec![Message { role: "user", parts: vec![Part::Text(text)] }],
-            Value::Array(items) => {
-                let read = |(index, item)| message(item, &format!("input[{index}]"));
-                items
-                    .into_iter()
-                    .enumerate()
-                    .filter(|(_, item)| !is_agents_own_work(item))
-                    .map(read)
-                    .collect::<Result<_>>()?
-            }
-            _ => return Err(Error::invalid("input", "'input' must be a string or a list of messages.")),
-        };
-        let input = Self { messages };
-        if input
-            .task()
-            .flat_map(|message| &message.parts)
-            .all(|part| matches!(part, Part::Text(text) if text.trim().is_empty()))
-        {
+        let input = Self::parse_any(input)?;
+        let is_blank = |part: &Part| matches!(part, Part::Text(text) if text.trim().is_empty());
+        if input.task().flat_map(|message| &message.parts).all(is_blank) {
             return Err(Error::invalid("input", "'input' must end with a user message that is not empty."));
         }
         Ok(input)
     }
 
-    /// Where the task starts: after the last thing that the assistant said.
-    fn task_start(&self) -> usize {
-        self.messages.iter().rposition(|message| message.role == "assistant").map_or(0, |index| index + 1)
+    /// For a task that has something else to say.
+    pub fn parse_any(input: Value) -> Result<Self> {
+        let messages = match input {
+            Value::String(text) => {
+                vec![Message { role: "user", parts: vec![Part::Text(text)], is_bare: false }]
+            }
+            Value::Array(items) => {
+                let read = |(index, item)| message(item, &format!("input[{index}]"));
+                items
+                    .into_iter()
+                    .enumerate()
+                    .filter(|(_, item)| !is_agents_own_work(item) && item["type"] != super::answer::ITEM_TYPE)
+                    .map(read)
+                    .collect::<Result<_>>()?
+            }
+            _ => return Err(Error::invalid("input", "'input' must be a string or a list of messages.")),
+        };
+        let task_start =
+            messages.iter().rposition(|message| message.role == "assistant").map_or(0, |index| index + 1);
+        Ok(Self { messages, task_start })
+    }
+
+    /// Makes history of all before the last user message, and gives it as turns. Past the limit it changes nothing.
+    pub fn import(&mut self) -> Vec<Exchange> {
+        let is_task = |message: &Message| message.role == "user" && !message.is_bare;
+        let last = self.messages.iter().rposition(is_task).unwrap_or(0).max(self.task_start);
+        if last > MAX_IMPORTED_MESSAGES {
+            return Vec::new();
+        }
+        self.task_start = last;
+        let mut turns = Vec::<Exchange>::new();
+        for message in self.messages[..last].iter().filter(|message| !message.is_guidance()) {
+            let text = join([message].into_iter());
+            match (message.role, turns.last_mut()) {
+                ("user", _) => turns.push(Exchange { user: text, assistant: String::new() }),
+                (_, Some(Exchange { assistant, .. })) if assistant.is_empty() => *assistant = text,
+                _ => turns.push(Exchange { user: String::new(), assistant: text }),
+            }
+        }
+        turns
     }
 
     fn task(&self) -> impl Iterator<Item = &Message> {
-        self.messages[self.task_start()..].iter().filter(|message| message.role == "user")
+        self.messages[self.task_start..].iter().filter(|message| message.role == "user")
     }
 
     /// The text of the task itself, without any history.
@@ -81,7 +109,7 @@ impl Input {
     }
 
     pub fn prompt(&self) -> String {
-        let earlier = self.messages[..self.task_start()].iter().filter(|message| !message.is_guidance());
+        let earlier = self.messages[..self.task_start].iter().filter(|message| !message.is_guidance());
         let history = earlier.flat_map(|message| message.texts().map(|text| (message.role, text)));
         with_history(history, &self.task_text())
     }
@@ -156,7 +184,7 @@ fn message(mut item: Value, path: &str) -> Result<Message> {
     }
     if !matches!(item["type"].as_str(), None | Some("message")) {
         // A part may stand directly in the list, as the user's.
-        return Ok(Message { role: "user", parts: vec![part(item, path)?] });
+        return Ok(Message { role: "user", parts: vec![part(item, path)?], is_bare: true });
     }
     let known_role = |role: &&str| item["role"] == *role;
     let Some(role) = ["user", "assistant", "system", "developer"].into_iter().find(known_role) else {
@@ -178,7 +206,7 @@ fn message(mut item: Value, path: &str) -> Result<Message> {
             ));
         }
     };
-    Ok(Message { role, parts })
+    Ok(Message { role, parts, is_bare: false })
 }
 
 fn part(mut part: Value, path: &str) -> Result<Part> {

@@ -1,19 +1,26 @@
 //! Tasks as clients see them: asking for one, reading it, stopping it.
 
 mod admission;
+mod answer;
 mod attachments;
+mod branch;
+pub mod evidence;
 mod feed;
+mod format;
 pub mod input;
 mod model;
+pub mod plan;
+pub mod preflight;
 mod reading;
+pub mod replay;
 pub mod request;
 mod resume;
+pub mod steer;
 pub mod trace;
 
 use std::time::Duration;
 
 use terret_protocol::id::{ResponseId, TenantId};
-use terret_protocol::internal::Exchange;
 
 pub use self::resume::note_of;
 use crate::Gateway;
@@ -24,8 +31,6 @@ use crate::store::tasks::{Task, Visibility};
 /// A cancel waits this long for the work to stop, so that its answer usually shows the final status.
 /// It counts from the start, and leaves a busy machine time to answer within UHP's one second.
 const CANCEL_PATIENCE: Duration = Duration::from_millis(700);
-/// How much of a lost conversation is given back to the agent, counting from its end.
-const MAX_TRANSCRIPT_BYTES: usize = 256 << 10;
 
 impl Gateway {
     /// A task whose response can be read back.
@@ -48,26 +53,13 @@ impl Gateway {
         tokio::time::timeout_at(deadline, self.until_finished(task)).await.unwrap_or(Ok(()))
     }
 
-    /// The turns before `task`, oldest first.
-    pub(crate) async fn transcript(&self, task: &Task) -> Result<Vec<Exchange>> {
-        let (mut exchanges, mut room, mut before) = (Vec::new(), MAX_TRANSCRIPT_BYTES, task.id.clone());
-        'pages: loop {
-            let turns = self.store.earlier_turns(task, &before).await?;
-            if turns.is_empty() {
-                break;
-            }
-            for (work, response) in turns {
-                let cut =
-                    |text: &str| terret_protocol::text::prefix(text, MAX_TRANSCRIPT_BYTES / 4).to_owned();
-                let exchange = Exchange { user: cut(&work.prompt), assistant: cut(&response.text()) };
-                let Some(left) = room.checked_sub(exchange.user.len() + exchange.assistant.len()) else {
-                    break 'pages;
-                };
-                (room, before) = (left, response.id);
-                exchanges.push(exchange);
-            }
-        }
-        exchanges.reverse();
-        Ok(exchanges)
+    /// A task that is stored, or is not to be but still runs.
+    pub(crate) async fn controllable_task(&self, tenant: &TenantId, id: &ResponseId) -> Result<Task> {
+        let is_controllable = |task: &Task| match task.visibility {
+            Visibility::Stored => true,
+            Visibility::Unstored => task.finished_at_ms.is_none(),
+            Visibility::Deleted | Visibility::Expired => false,
+        };
+        self.store.task(tenant, id).await?.filter(is_controllable).ok_or_else(|| id.not_found())
     }
 }

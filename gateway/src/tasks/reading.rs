@@ -65,6 +65,28 @@ impl Gateway {
         Ok(())
     }
 
+    /// Looks again whenever the task's events mention `id`, until `look` finds something or the task has ended.
+    pub(crate) async fn until_found<T, F: Future<Output = store::Result<Option<T>>>>(
+        &self,
+        task: &Task,
+        id: &str,
+        look: impl Fn() -> F,
+    ) -> Result<Option<T>> {
+        let mut commits = self.cluster.commits.subscribe(&task.id);
+        let mut next_sequence = None;
+        loop {
+            let finished = patiently(|| has_finished(&self.store, task)).await?;
+            let found = patiently(&look).await?;
+            if finished || found.is_some() {
+                return Ok(found);
+            }
+            while let Commit { batch: Some(batch), finished: false } = commits.next().await
+                && next_sequence.replace(batch.next_sequence) == Some(batch.first_sequence)
+                && !batch.events.contains(id)
+            {}
+        }
+    }
+
     /// The final response as JSON, once there is one.
     pub(crate) async fn final_response(&self, task: &Task) -> Result<String> {
         self.until_finished(task).await?;

@@ -8,7 +8,9 @@ use terret_protocol::money::Usd;
 use terret_protocol::secret::sha256_hex;
 use utoipa::ToSchema;
 
-#[derive(Debug, Deserialize, ToSchema)]
+use super::format::TextSettings;
+
+#[derive(Debug, Default, Deserialize, ToSchema)]
 pub struct CreateResponse {
     /// The work: a string, or a list of messages.
     #[schema(value_type = Input)]
@@ -22,6 +24,9 @@ pub struct CreateResponse {
     pub background: Option<bool>,
     /// Continue the session of that response.
     pub previous_response_id: Option<String>,
+    /// Run in a new session that starts from the files and the conversation as `previous_response_id` left them.
+    pub branch: Option<bool>,
+    pub text: Option<TextSettings>,
     /// Guidance for this task only.
     pub instructions: Option<String>,
     /// Keep the response for later reads. True by default.

@@ -43,6 +43,9 @@ impl Resume {
                 "previous_response_id",
                 "A resume names the interrupted response in 'previous_response_id'.",
             )),
+            [_] if request.branch == Some(true) => {
+                Err(Error::invalid("branch", "A resume continues its own session, so it cannot branch."))
+            }
             [item] => match &item["note"] {
                 Value::Null => Ok(Some(Self { note: None })),
                 Value::String(note) => Ok(Some(Self { note: Some(note.clone()) })),
@@ -54,7 +57,7 @@ impl Resume {
 }
 
 impl Gateway {
-    /// Also gives `request` the interrupted task's model and instructions, unless it has its own.
+    /// Also gives `request` the interrupted task's model, instructions and format, unless it has its own.
     pub(super) async fn resumption(
         &self,
         Resume { note }: Resume,
@@ -62,11 +65,12 @@ impl Gateway {
         request: &mut CreateResponse,
     ) -> Result<Resumption> {
         let stored = self.store.response(interrupted).await?.zip(self.store.work(interrupted).await?);
-        let (Response { error, output, model, instructions, metadata, .. }, work) =
+        let (Response { error, output, model, instructions, text, metadata, .. }, work) =
             stored.ok_or_else(not_pending)?;
         let workspace = error.as_ref().and_then(WorkspaceState::after).ok_or_else(not_pending)?;
         request.model.get_or_insert(model);
         request.instructions = request.instructions.take().or(instructions);
+        request.text = request.text.take().or(text.map(serde_json::from_value).transpose()?);
         let is_saved = metadata.warnings.iter().all(|warning| warning.code != WarningCode::FilesNotSaved);
         // Files that the agent has had, and may have edited, stay as they are.
         let delivered = workspace == WorkspaceState::Kept && is_saved && !output.is_empty();

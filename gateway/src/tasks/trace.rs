@@ -58,6 +58,17 @@ struct ToolTiming {
     is_error: bool,
 }
 
+impl Trace {
+    /// Some CLIs put a command or a path in a call's name or id.
+    pub fn without_agents_words(mut self) -> Self {
+        for (call, number) in self.tool_calls.iter_mut().zip(1..) {
+            let kind = ["shell", "mcp"].into_iter().find(|kind| call.name.starts_with(kind));
+            (call.call_id, call.name) = (u32::to_string(&number), kind.unwrap_or("other").to_owned());
+        }
+        self
+    }
+}
+
 impl Gateway {
     async fn attempts(&self, task: &Task) -> Result<Vec<Attempt>> {
         let earlier = |(attempt, number)| {

@@ -3,6 +3,7 @@
 //! It is pure, so folding the stored facts again gives the same state on any gateway. It accepts facts
 //! in any order, because they come from a process that runs other people's commands.
 
+mod people;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +14,7 @@ use crate::fact::{Channel, End, Fact, Outcome};
 use crate::money::Usd;
 use crate::provider::Tokens;
 use crate::response::{
-    Citation, IncompleteDetails, Item, ItemStatus, OutputText, Response, Status, SummaryText, Usage,
+    Budget, Citation, IncompleteDetails, Item, ItemStatus, OutputText, Response, Status, SummaryText, Usage,
 };
 
 pub struct Fold {
@@ -80,7 +81,10 @@ impl Fold {
         }
         match fact {
             Fact::Started => self.start(),
-            Fact::Directory(_) | Fact::Conversation(_) => {}
+            Fact::Directory(_) | Fact::Conversation(_) | Fact::Configured(_) => {}
+            Fact::Steered { id, text, landed } => self.steered(&id, text, landed),
+            Fact::Held(call) => self.hold(call),
+            Fact::Released(decision) => self.release(decision),
             Fact::Delta(channel, delta) => self.append(channel, delta),
             Fact::Done(channel, text) => self.finish(channel, text),
             Fact::Retracted => self.retract(),
@@ -129,9 +133,7 @@ impl Fold {
         match &mut self.response.output[index] {
             Item::Message { content, .. } => &mut content[0].text,
             Item::Reasoning { summary, .. } => &mut summary[0].text,
-            Item::FunctionCall { arguments: text, .. } | Item::FunctionCallOutput { output: text, .. } => {
-                text
-            }
+            _ => unreachable!("only messages and reasoning are left open"),
         }
     }
 
@@ -355,6 +357,9 @@ impl Fold {
         let cut_short =
             if outcome == Outcome::Completed { ItemStatus::Completed } else { ItemStatus::Incomplete };
         self.close(Channel::Reasoning, cut_short);
+        if let Outcome::Asked(question) = &outcome {
+            self.ask(question.clone());
+        }
         self.cite(citations);
         let answered = self.unfinished(Channel::Answer).is_none();
         self.close(Channel::Answer, if answered { ItemStatus::Completed } else { cut_short });
@@ -365,6 +370,10 @@ impl Fold {
             Outcome::Cancelled => Status::Cancelled,
             Outcome::Incomplete(reason) => {
                 self.response.incomplete_details = Some(IncompleteDetails { reason });
+                Status::Incomplete
+            }
+            Outcome::Asked(_) => {
+                self.response.incomplete_details = Some(IncompleteDetails { reason: Budget::InputRequired });
                 Status::Incomplete
             }
             Outcome::Failed(error) => {

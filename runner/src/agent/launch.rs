@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use terret_broker::Pass;
 use terret_protocol::link::Setup;
 use terret_protocol::mcp::McpConnection;
+use terret_protocol::question;
 use terret_protocol::response::{Warning, WarningCode};
 use terret_protocol::text::one_line;
 use terret_sandbox::{Cell, Command};
@@ -54,7 +55,8 @@ impl Agent {
         conversation: Option<&str>,
     ) -> anyhow::Result<Self> {
         let definition = runner.bases.definition(&setup.base)?;
-        let unblocked = definition.unblocked(&setup.disabled_tools);
+        let mut unblocked = definition.unblocked(&setup.disabled_tools);
+        unblocked.retain(|tool| !is_ask_user(tool));
         if !unblocked.is_empty() {
             let (label, tools) = (&definition.label, json!(unblocked));
             let message = format!(
@@ -75,11 +77,14 @@ impl Agent {
             skills = tokio::task::spawn_blocking(describe).await??;
         }
         let instructions = instructions(setup, &unblocked, &skills);
-        let endpoint = |server: &McpConnection| McpEndpoint {
-            name: server.name.clone(),
-            url: runner.broker.mcp_url(&server.name),
-        };
-        let endpoints: Vec<McpEndpoint> = mcp.iter().map(endpoint).collect();
+        let may_ask = !setup.disabled_tools.iter().any(|tool| is_ask_user(tool));
+        if may_ask {
+            pass.allow_questions();
+        }
+        let servers =
+            mcp.iter().map(|server| server.name.as_str()).chain(may_ask.then_some(question::SERVER));
+        let endpoints: Vec<_> =
+            servers.map(|name| McpEndpoint { name: name.into(), url: runner.broker.mcp_url(name) }).collect();
         let (package, program) =
             (runner.bases.directory(&setup.base, definition), runner.bases.program(&setup.base)?);
         let [home, workspace, package, program] =
@@ -95,7 +100,7 @@ impl Agent {
             program: &program,
             ..Variables::default()
         };
-        let recipe = definition.recipe(&variables, &setup.disabled_tools, &endpoints)?;
+        let recipe = definition.recipe(&variables, setup, &endpoints)?;
         let writer = cell.clone();
         let write = move |(path, text): (_, String)| {
             writer.write_file(&Path::new("home").join(path), text.as_bytes(), false)
@@ -111,6 +116,7 @@ impl Agent {
             mcp: if definition.configures_mcp() { &[] } else { &endpoints },
             token: pass.token().expose(),
             conversation,
+            asks_permission: setup.asks_permission,
             acp: definition.acp.clone(),
         });
         let command = Command {
@@ -140,6 +146,7 @@ impl Agent {
                 format!("<instructions>\n{instructions}\n</instructions>\n\n")
             },
             command_guard: definition.command_guard.clone(),
+            control: super::Control::new(definition),
             tool_names,
             driver,
             steps,
@@ -150,6 +157,13 @@ impl Agent {
             stderr_tail: tokio::spawn(read_tail(pipes.stderr)),
         })
     }
+}
+
+fn is_ask_user(tool: &str) -> bool {
+    let server = format!("mcp__{}", question::SERVER);
+    [question::TOOL, &format!("{server}__{}", question::TOOL), &server]
+        .iter()
+        .any(|name| name.eq_ignore_ascii_case(tool))
 }
 
 /// Where a skill's manifest is, and its front matter.

@@ -138,10 +138,6 @@ impl Agent {
         }
     }
 
-    pub fn pass(&self) -> &Pass {
-        &self.pass
-    }
-
     pub fn token(&self) -> &Secret {
         self.pass.token()
     }

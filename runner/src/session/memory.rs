@@ -106,7 +106,8 @@ mod tests {
         let (mut handles, mut orders): (Vec<_>, Vec<_>) = states.map(handle).into_iter().unzip();
         let mut stopped = Vec::new();
         while stop_idlest(handles.iter_mut()) {
-            stopped.extend(orders.iter_mut().position(|orders| matches!(orders.try_recv(), Ok(Order::Sleep))));
+            stopped
+                .extend(orders.iter_mut().position(|orders| matches!(orders.try_recv(), Ok(Order::Sleep))));
         }
         assert_eq!(stopped, [3, 2, 0]);
         assert!(handles[2].spare.is_none(), "a task could adopt a spare that is stopping");

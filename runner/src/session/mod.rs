@@ -2,14 +2,20 @@
 //! runs the session's turns one after another.
 
 mod allowance;
+mod clock;
+mod closing;
+mod conversation;
 mod ending;
 mod files;
 mod memory;
 mod opening;
+mod oversight;
 mod recovery;
+mod secrets;
 mod spares;
 mod startup;
 mod turn;
+mod typed;
 mod witness;
 
 use std::collections::HashMap;

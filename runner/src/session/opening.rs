@@ -5,7 +5,7 @@ use std::sync::Arc;
 use terret_protocol::fact::{Fact, Outcome};
 use terret_protocol::link::Assignment;
 use terret_protocol::response::{Warning, WarningCode};
-use terret_protocol::text::with_history;
+use terret_protocol::text::with_transcript;
 use terret_sandbox::Cell;
 
 use super::Session;
@@ -105,8 +105,6 @@ impl Turn<'_> {
         let message =
             "The CLI no longer had this conversation, so it was given the stored prompts and answers.";
         self.warn([Warning::new(WarningCode::ConversationRebuilt, message)]);
-        let history =
-            transcript.iter().flat_map(|turn| [("user", &*turn.user), ("assistant", &*turn.assistant)]);
-        Ok(with_history(history, prompt))
+        Ok(with_transcript(&transcript, prompt))
     }
 }

@@ -91,7 +91,7 @@ impl Blueprint {
                         remains => Err(died_starting(&remains)),
                     };
                 }
-                Signal::Report(_) | Signal::LineSkipped => {}
+                Signal::Report(_) | Signal::LineSkipped | Signal::Asks(_) | Signal::Steered { .. } => {}
             }
         };
         agent.close().await;

@@ -4,18 +4,16 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use terret_protocol::fact::{Channel, Fact};
+use terret_protocol::fact::Fact;
 use terret_protocol::link::Assignment;
 use terret_protocol::provider::ModelCall;
 use terret_sandbox::Cell;
 
+use super::closing::Closing;
 use crate::Runner;
 use crate::agent::{Agent, History};
 use crate::bases::Definition;
 use crate::workspace::{Beginning, HistoryFile, Mark, Note, Progress};
-
-/// A longer answer is not noted.
-const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 pub struct Witness {
     /// None if it could not be written, as on a full disk. That costs only the chance of a recovery.
@@ -24,15 +22,10 @@ pub struct Witness {
     /// The tool calls that have no result yet, during which silence is expected.
     open_calls: HashSet<String>,
     output_tokens_left: Option<u64>,
+    has_missed: bool,
     last_call_went_well: bool,
-}
-
-/// The messages since the last tool call.
-#[derive(Default)]
-struct Closing {
-    finished: Vec<String>,
-    open: String,
-    bytes: usize,
+    /// What the CLI's history says is neither validated nor rid of secrets.
+    trusts_history: bool,
 }
 
 impl Witness {
@@ -74,7 +67,9 @@ impl Witness {
             closing: Closing::default(),
             open_calls: HashSet::new(),
             output_tokens_left: assignment.work.max_output_tokens,
+            has_missed: false,
             last_call_went_well: false,
+            trusts_history: assignment.work.schema.is_none() && assignment.secrets.is_empty(),
         }
     }
 
@@ -87,9 +82,10 @@ impl Witness {
         }
     }
 
-    /// A line of the CLI's was lost, and may have been a call's result.
-    pub fn miss(&mut self) {
+    /// A line of the CLI's was lost, and may have been a call's result. Returns whether it is the first.
+    pub fn miss(&mut self) -> bool {
         self.open_calls.clear();
+        !std::mem::replace(&mut self.has_missed, true)
     }
 
     pub fn awaits_tool(&self) -> bool {
@@ -105,7 +101,7 @@ impl Witness {
 
     /// `is_settled`: the broker has refused nothing, and expects no further call.
     pub fn take_stock(&mut self, is_settled: bool) {
-        self.record(if is_settled && self.last_call_went_well {
+        self.record(if is_settled && self.last_call_went_well && self.trusts_history {
             Progress::Replied
         } else {
             Progress::Doubtful
@@ -128,53 +124,4 @@ impl Witness {
 pub fn find_history(definition: &Definition, cell: &Cell, conversation: &str) -> Option<HistoryFile> {
     let directory = Path::new("home").join(&definition.history.as_ref()?.directory);
     HistoryFile::find(cell.dir(), cell.owner(), &directory, &definition.driver.history_name(conversation))
-}
-
-impl Closing {
-    fn hear(&mut self, fact: &Fact) {
-        match fact {
-            Fact::ToolCall { .. } => *self = Self::default(),
-            _ if self.bytes > MAX_ANSWER_BYTES => {}
-            Fact::Delta(Channel::Answer, delta) => {
-                self.bytes += delta.len();
-                self.open.push_str(delta);
-            }
-            Fact::Done(Channel::Answer, whole) => {
-                let streamed = std::mem::take(&mut self.open);
-                self.bytes -= streamed.len();
-                let message = whole.clone().unwrap_or(streamed);
-                self.bytes += message.len();
-                self.finished.extend(Some(message).filter(|message| !message.is_empty()));
-            }
-            Fact::Retracted => self.bytes -= std::mem::take(&mut self.open).len(),
-            _ => {}
-        }
-    }
-
-    fn into_messages(mut self) -> Option<Vec<String>> {
-        self.hear(&Fact::Done(Channel::Answer, None));
-        (self.bytes <= MAX_ANSWER_BYTES).then_some(self.finished)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn messages(facts: &[Fact]) -> Option<Vec<String>> {
-        let mut closing = Closing::default();
-        facts.iter().for_each(|fact| closing.hear(fact));
-        closing.into_messages()
-    }
-
-    #[test]
-    fn the_closing_messages_are_those_that_stand_after_the_last_call() {
-        let delta = |text: &str| Fact::Delta(Channel::Answer, text.into());
-        let call = Fact::ToolCall { call_id: "1".into(), name: "sh".into(), arguments: String::new() };
-        let flood = delta(&"x".repeat(MAX_ANSWER_BYTES + 1));
-        let done = Fact::Done(Channel::Answer, Some("One.".into()));
-        let turn = [flood.clone(), call, delta("On"), done, delta("Tw"), Fact::Retracted, delta("Two.")];
-        assert_eq!(messages(&turn).unwrap(), ["One.", "Two."]);
-        assert_eq!(messages(&[flood, delta("x")]), None);
-    }
 }

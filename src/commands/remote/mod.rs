@@ -97,3 +97,14 @@ pub async fn harness_id(client: &Client, wanted: &str) -> anyhow::Result<String>
     let oldest = on_base.min_by_key(|harness| harness["createdAt"].as_i64()).map(|found| text(&found["id"]));
     Ok(harness_called(&harnesses, wanted)?.or(oldest).unwrap_or(wanted).to_owned())
 }
+
+/// A response's id, from itself or from its session's. UHP continues a session only through a response.
+pub async fn last_response(client: &Client, id: &str) -> anyhow::Result<String> {
+    let id = id.trim();
+    if id.starts_with("resp_") {
+        return Ok(id.into());
+    }
+    let turns = client.list(&["sessions", id, "turns"], &[], NO_LIMIT).await?;
+    let last = turns.last().and_then(|turn| turn["id"].as_str());
+    Ok(last.with_context(|| format!("{id} has no stored task"))?.into())
+}

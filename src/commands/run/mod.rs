@@ -1,5 +1,7 @@
 //! `terret run`: one task, on any UHP server.
 
+mod input;
+mod keyboard;
 mod progress;
 mod request;
 
@@ -8,22 +10,23 @@ use std::process::ExitCode;
 
 use futures_util::TryStreamExt;
 use serde_json::Value;
-use terret_client::{Client, Error, Update};
+use terret_client::{Client, Error, Method, Update};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use self::keyboard::Keyboard;
 use self::progress::Progress;
 use self::request::Request;
 use super::remote::saving::Destination;
 use super::remote::terminal::note;
-use super::remote::{Remote, text};
+use super::remote::{Remote, items, text};
 use crate::cli::PER_CALL;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Exit status: 0 completed, 1 not started, 2 bad usage, 3 failed, 4 stopped by a budget, 5 cancelled from elsewhere, \
-6 contact lost, 7 completed but not all saved, 130 interrupted")]
+6 contact lost, 7 completed but not all saved, 8 it asks a question, 130 interrupted")]
 pub struct Run {
     #[command(flatten)]
     request: Request,
@@ -33,6 +36,9 @@ pub struct Run {
     /// Replace files that are already there
     #[arg(long, requires = "output_dir", help_heading = PER_CALL)]
     overwrite: bool,
+    /// Say what would block the task, and do not run it
+    #[arg(long, conflicts_with_all = ["replay", "output_dir", "interactive"], help_heading = PER_CALL)]
+    preflight: bool,
     #[command(flatten)]
     remote: Remote,
 }
@@ -46,6 +52,7 @@ enum Ending {
     Cancelled = 5,
     Lost = 6,
     NotSaved = 7,
+    Asked = 8,
     Interrupted = 130,
 }
 
@@ -58,14 +65,33 @@ impl Run {
         })
     }
 
+    async fn check(&self, client: &Client, task: &Value) -> anyhow::Result<()> {
+        let answer = client.call(Method::POST, &["preflight"], Some(task)).await?;
+        self.remote.show(&answer, |answer| {
+            let findings = items(&answer["blockers"]).iter().chain(items(&answer["warnings"]));
+            let lines = findings
+                .map(|finding| format!("{}: {}\n", text(&finding["code"]), text(&finding["message"])));
+            lines
+                .chain(
+                    (answer["ok"] == true).then(|| format!("It would run on {}.\n", text(&answer["model"]))),
+                )
+                .collect()
+        })?;
+        anyhow::ensure!(answer["ok"] == true, "the task would be refused");
+        Ok(())
+    }
+
     async fn carry_out(&self, client: &Client, interrupt: &CancellationToken) -> anyhow::Result<Ending> {
         let destination =
             self.output_dir.as_ref().map(|dir| Destination::open(dir, self.overwrite)).transpose()?;
         let Some(task) = interrupt.run_until_cancelled(self.request.prepare(client)).await else {
             return Ok(Ending::Interrupted);
         };
-        let mut progress = Progress::new(self.remote.json);
-        let Some(response) = follow(client, task?, &mut progress, interrupt).await? else {
+        if self.preflight {
+            return self.check(client, &task?).await.map(|()| Ending::Completed);
+        }
+        let mut progress = Progress::new(self.remote.json, self.request.interactive);
+        let Some(response) = follow(client, &self.request, task?, &mut progress, interrupt).await? else {
             return Ok(Ending::Lost);
         };
         let mut is_all_saved = progress.finish(&response);
@@ -82,6 +108,7 @@ impl Run {
         Ok(match text(&response["status"]) {
             "completed" if is_all_saved => Ending::Completed,
             "completed" => Ending::NotSaved,
+            "incomplete" if input::question(&response).is_some() => Ending::Asked,
             "incomplete" => Ending::Incomplete,
             "cancelled" => Ending::Cancelled,
             _ => Ending::Failed,
@@ -92,6 +119,7 @@ impl Run {
 /// The finished response, or None if contact was lost.
 async fn follow(
     client: &Client,
+    request: &Request,
     task: Value,
     progress: &mut Progress,
     interrupt: &CancellationToken,
@@ -99,14 +127,30 @@ async fn follow(
     let (id, id_once_known) = watch::channel(String::new());
     // On a task of its own, since this one waits whenever standard output does.
     tokio::spawn(cancel_on(interrupt.clone(), client.clone(), id_once_known));
-    let mut updates = client.run(task);
+    let mut updates = match &request.replay {
+        Some(original) => client.replay(original.trim(), task),
+        None => client.run(task),
+    };
+    let mut keyboard = Keyboard::new(request.interactive);
     loop {
-        match updates.try_next().await {
+        let accepted = id.borrow().clone();
+        let update = tokio::select! {
+            biased;
+            update = updates.try_next() => update,
+            Some(line) = keyboard.line(), if !accepted.is_empty() => {
+                keyboard.act(&line, client, &accepted).await;
+                continue;
+            }
+        };
+        match update {
             Ok(Some(Update::Accepted(response))) => {
                 id.send_replace(text(&response["id"]).to_owned());
                 progress.begin(&response);
             }
-            Ok(Some(Update::Event(event))) => progress.show(&event),
+            Ok(Some(Update::Event(event))) => {
+                keyboard.see(&event);
+                progress.show(&event);
+            }
             Ok(Some(Update::Reconnecting(error))) => progress.reconnecting(&error),
             Ok(Some(Update::Ended(response))) => return Ok(Some(response)),
             Err(lost @ Error::Lost(_)) => {

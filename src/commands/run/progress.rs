@@ -17,6 +17,7 @@ const FILES_NAMED: usize = 10;
 #[derive(Default)]
 pub struct Progress {
     json: bool,
+    interactive: bool,
     /// The answer so far, without the breaks between its messages.
     said: String,
     /// The id of the message that is being printed.
@@ -30,8 +31,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(json: bool) -> Self {
-        Self { json, ..Self::default() }
+    pub fn new(json: bool, interactive: bool) -> Self {
+        Self { json, interactive, ..Self::default() }
     }
 
     pub fn begin(&mut self, response: &Value) {
@@ -58,6 +59,22 @@ impl Progress {
                 let call = format!("{} {}", text(&item["name"]), text(&item["arguments"]));
                 self.note(&format!("> {}", one_line(&call, LINE_CHARS)));
             }
+            "steer" => self.note(&format!(
+                "Steer {}: {}",
+                text(&item["outcome"]),
+                one_line(text(&item["text"]), LINE_CHARS)
+            )),
+            "approval_request" => {
+                // Whole, since this is what a person decides on.
+                self.note(&format!("Held: {} {}", text(&item["name"]), text(&item["arguments"])));
+                self.note(&match self.interactive {
+                    true => "Type y to approve it, or n and any reason to deny it.".to_owned(),
+                    false => {
+                        format!("Decide with: terret approval approve|deny {}", shell_word(text(&item["id"])))
+                    }
+                });
+            }
+            "approval_response" => self.note(&format!("The call is {}.", text(&item["outcome"]))),
             "function_call_output" => {
                 let mark = if item["is_error"] == true { '!' } else { '|' };
                 let mut lines = text(&item["output"]).lines();
@@ -181,9 +198,12 @@ pub fn citations(response: &Value) -> Vec<&Value> {
     files.filter(|file| seen.insert((text(&file["file_id"]), text(&file["filename"])))).collect()
 }
 
-/// As one word of a shell, since it is shown in commands to copy.
 fn session_of(response: &Value) -> String {
-    let id = response["metadata"]["session_id"].as_str().unwrap_or(text(&response["id"]));
+    shell_word(response["metadata"]["session_id"].as_str().unwrap_or(text(&response["id"])))
+}
+
+/// An id is shown in commands to copy.
+fn shell_word(id: &str) -> String {
     match id.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
         true => id.to_owned(),
         false => format!("'{}'", one_line(id, LINE_CHARS).replace('\'', r"'\''")),
@@ -217,6 +237,10 @@ pub fn sum_up(response: &Value) {
         tokens.map(|(input, output)| format!(" {input} tokens in, {output} out.")).unwrap_or_default();
     let cost = usage["cost_usd"].as_f64().map(|dollars| format!(" Cost ${dollars:.4}.")).unwrap_or_default();
     note(&format!("{}{tokens}{cost}", one_line(&ending, WARNING_CHARS)));
+    if let Some(question) = super::input::question(response) {
+        let how = if question["kind"] == "secret" { "< FILE" } else { "ANSWER" };
+        return note(&format!("Answer with: terret run --answer {} {how}", session_of(response)));
+    }
     if error["detail"]["reason"] != "interrupted" {
         return note(&format!("Continue with: terret run --continue {}", session_of(response)));
     }

@@ -1,0 +1,158 @@
+//! What people have to do with a running turn: their messages, and the tool calls that wait for them.
+
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::Value;
+use terret_protocol::approval::{Action, ApprovalStatus, Decision, HeldCall, Policy};
+use terret_protocol::fact::Fact;
+use terret_protocol::id::{ApprovalId, SteerId};
+use terret_protocol::link::Intervention;
+use terret_protocol::{now_ms, question};
+use tokio::time::{Instant, sleep_until};
+
+use crate::agent::{Agent, Permission};
+use crate::spool::Reporter;
+
+const MAX_HELD_CALLS: usize = 32;
+
+pub struct Oversight<'a> {
+    reporter: &'a Reporter,
+    policy: Option<&'a Policy>,
+    workspace: PathBuf,
+    /// How many of the task's interventions have been taken.
+    taken: usize,
+    /// Oldest first.
+    held: Vec<Held>,
+    steers: Vec<(SteerId, String)>,
+}
+
+struct Held {
+    id: ApprovalId,
+    handle: Value,
+    expires: Instant,
+}
+
+impl<'a> Oversight<'a> {
+    pub fn new(reporter: &'a Reporter, policy: Option<&'a Policy>, workspace: PathBuf) -> Self {
+        Self { reporter, policy, workspace, taken: 0, held: Vec::new(), steers: Vec::new() }
+    }
+
+    pub fn holds_a_call(&self) -> bool {
+        !self.held.is_empty()
+    }
+
+    /// A person's next word, or the expiry that stands in for it. Safe to cancel.
+    pub async fn next(&mut self) -> Intervention {
+        let expiry = async {
+            let Some(Held { id, expires, .. }) = self.held.first() else {
+                return std::future::pending().await;
+            };
+            sleep_until(*expires).await;
+            Decision { approval: id.clone(), status: ApprovalStatus::Expired, reason: None }
+        };
+        tokio::select! {
+            biased;
+            intervention = self.reporter.intervention(self.taken) => {
+                self.taken += 1;
+                intervention
+            }
+            decision = expiry => Intervention::Decide(decision),
+        }
+    }
+
+    pub fn pass_on(&mut self, intervention: Intervention, agent: &mut Agent) -> Option<Fact> {
+        let decision = match intervention {
+            Intervention::Decide(decision) => decision,
+            Intervention::Steer { id, text } => {
+                agent.steer(id.to_string(), text.clone());
+                self.steers.push((id, text));
+                return None;
+            }
+        };
+        let held = self.held.remove(self.held.iter().position(|held| held.id == decision.approval)?);
+        let refusal = match (decision.status, &decision.reason) {
+            (ApprovalStatus::Approved, _) => None,
+            (ApprovalStatus::Expired, _) => Some("Nobody approved this call in time.".to_owned()),
+            (_, None) => Some("The user denied this call.".to_owned()),
+            (_, Some(reason)) => Some(format!("The user denied this call: {reason}")),
+        };
+        agent.decide(&held.handle, refusal.as_deref().map_or(Ok(()), Err));
+        Some(Fact::Released(decision))
+    }
+
+    pub fn steered(&mut self, id: &str, landed: bool) -> Option<Fact> {
+        let (id, text) = self.steers.remove(self.steers.iter().position(|(sent, _)| sent.as_str() == id)?);
+        Some(Fact::Steered { id, text, landed })
+    }
+
+    /// Answers the CLI at once, unless a person has to.
+    pub fn consider(&mut self, permission: Permission, agent: &mut Agent) -> Option<Fact> {
+        let verdict = match self
+            .policy
+            .map(|policy| (self.judge(policy, &permission), policy.expires_in_seconds))
+        {
+            None | Some((Action::Allow, _)) => Ok(()),
+            Some((Action::Deny, _)) => Err("This harness's policy denies this call."),
+            Some(_) if self.held.len() == MAX_HELD_CALLS => Err("Too many calls are waiting for approval."),
+            Some((Action::Ask, seconds)) => {
+                let (id, Permission { handle, call_id, name, arguments, .. }) =
+                    (ApprovalId::generate(), permission);
+                let expires = Instant::now() + Duration::from_secs(seconds.into());
+                self.held.push(Held { id: id.clone(), handle, expires });
+                let expires_at = now_ms() / 1000 + i64::from(seconds);
+                return Some(Fact::Held(HeldCall { id, call_id, name, arguments, expires_at }));
+            }
+        };
+        agent.decide(&permission.handle, verdict);
+        None
+    }
+
+    fn judge(&self, policy: &Policy, Permission { tool, arguments, subjects, .. }: &Permission) -> Action {
+        match tool.as_str() {
+            "edit" | "read" => policy
+                .judge(tool, &Vec::from_iter(subjects.iter().map(|path| plain_path(&self.workspace, path)))),
+            _ if *tool == format!("mcp__{}__{}", question::SERVER, question::TOOL) => Action::Allow,
+            _ if tool.starts_with("mcp__") => policy.judge(tool, std::slice::from_ref(arguments)),
+            _ => policy.judge(tool, subjects),
+        }
+    }
+
+    /// Accounts for what was still open when the turn ended.
+    pub fn conclude(mut self) -> Vec<Fact> {
+        for intervention in self.reporter.interventions_from(self.taken) {
+            if let Intervention::Steer { id, text } = intervention {
+                self.steers.push((id, text));
+            }
+        }
+        let cancelled = |Held { id, .. }| {
+            Fact::Released(Decision { approval: id, status: ApprovalStatus::Cancelled, reason: None })
+        };
+        let missed = |(id, text)| Fact::Steered { id, text, landed: false };
+        self.held.into_iter().map(cancelled).chain(self.steers.into_iter().map(missed)).collect()
+    }
+}
+
+/// Without `.` and `..`, and relative if it is in the workspace.
+fn plain_path(workspace: &Path, path: &str) -> String {
+    let mut plain = PathBuf::new();
+    for part in workspace.join(path).components() {
+        match part {
+            Component::ParentDir => _ = plain.pop(),
+            part => plain.push(part),
+        }
+    }
+    plain.strip_prefix(workspace).unwrap_or(&plain).display().to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_path_has_one_spelling() {
+        for (given, plain) in
+            [("./a//b", "a/b"), ("/s/w/docs/../.env", ".env"), ("../w/a", "a"), ("../../../etc", "/etc")]
+        {
+            assert_eq!(super::plain_path("/s/w".as_ref(), given), plain);
+        }
+    }
+}

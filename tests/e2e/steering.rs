@@ -1,0 +1,75 @@
+//! Messages sent into a running task.
+
+use serde_json::{Value, json};
+use terret_testkit::{API_KEY, Api, Beacon, Stack, items, text};
+
+use crate::support::turns;
+
+async fn steer(api: &Api, response: &Value, input: &str) -> Value {
+    api.post(&Api::path(response, "/steer"), json!({ "input": input })).await.ok()
+}
+
+async fn start(api: &Api, input: &str) -> Value {
+    api.run(json!({ "input": input, "background": true })).await
+}
+
+#[tokio::test]
+async fn a_steer_lands_once_even_across_a_gateway_kill_and_one_that_is_late_says_so() {
+    let (stack, beacon) = (Stack::start().await, Beacon::new().await);
+    let running = start(&stack.api, &format!("[[sh:{}]]", beacon.command())).await;
+    let command = beacon.called().await;
+    let first = steer(&stack.api, &running, "- use tabs").await;
+    assert_eq!(first["outcome"], "landed");
+    stack.kill("gateway").await;
+    let api = stack.api_for(API_KEY);
+    assert_eq!(steer(&api, &running, "and be brief").await["outcome"], "landed");
+    command.release().await;
+
+    let response = api.outcome(&running).await;
+    assert_eq!(text(&response).matches("steered: - use tabs").count(), 1);
+    let item = json!({ "type": "steer", "id": first["id"], "status": "completed", "text": "- use tabs", "outcome": "landed" });
+    assert_eq!(*items(&response, "steer")[0], item);
+    assert_eq!(steer(&api, &running, "too late").await["outcome"], "missed");
+    assert!(!text(&api.follow_up(&response, "[[recall]]").await).contains("too late"));
+    assert_eq!(turns(&api, &response).await[0]["steers"], json!(["- use tabs", "and be brief"]));
+}
+
+#[tokio::test]
+async fn a_steer_that_the_agent_never_takes_misses_or_after_a_crash_is_unknown() {
+    let stack = Stack::start().await;
+    let api = &stack.api;
+    for outcome in ["missed", "unknown"] {
+        // It takes a steer only during a call.
+        let mut stream = api.stream("[[say:Busy]][[wait]]").await;
+        let running = stream.created().await;
+        stream.until("response.output_text.delta").await;
+        let end = async {
+            let is_stored = async || {
+                api.get("/v1/audit").await.json.to_string().contains(running["id"].as_str().unwrap())
+            };
+            terret_testkit::eventually("the steer to be stored", async || is_stored().await.then_some(()))
+                .await;
+            match outcome {
+                "missed" => _ = api.cancel(&running).await,
+                _ => stack.kill("runner").await,
+            }
+        };
+        assert_eq!(tokio::join!(steer(api, &running, "Stop"), end).0["outcome"], outcome);
+    }
+}
+
+#[tokio::test]
+async fn a_steer_must_be_text_of_a_bounded_size() {
+    let stack = Stack::start().await;
+    let path = Api::path(&start(&stack.api, "[[wait]]").await, "/steer");
+    stack.api.post(&path, json!({ "input": " " })).await.refused(400, "invalid_input");
+    stack
+        .api
+        .post(&path, json!({ "input": "x".repeat(70_000) }))
+        .await
+        .refused(413, "terret_request_too_large");
+    assert_eq!(
+        stack.api.post(&path, json!({ "input": "a\0b", "background": true })).await.ok()["outcome"],
+        "pending"
+    );
+}
