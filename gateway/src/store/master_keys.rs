@@ -15,6 +15,7 @@ pub const SEALED_COLUMNS: &[SealedColumn] = &[
     SealedColumn { table: "harnesses", key: "id", column: "settings" },
     SealedColumn { table: "secrets", key: "name", column: "sealed" },
     SealedColumn { table: "sessions", key: "id", column: "share_sealed" },
+    SealedColumn { table: "webhooks", key: "id", column: "sealed_secret" },
 ];
 
 pub struct SealedColumn {
