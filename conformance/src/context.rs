@@ -6,6 +6,7 @@ use tokio::sync::OnceCell;
 
 use crate::checks::Fixtures;
 use crate::events::{Events, Transcript};
+use crate::fixture::McpFixture;
 use crate::http::{Http, Request};
 use crate::options::{Options, given};
 use crate::outcome::{Checked, Premise, Stop, assume, list};
@@ -34,6 +35,8 @@ pub struct Context {
     pub model: Option<String>,
     pub second_key: Option<String>,
     pub fixtures: Fixtures,
+    /// Only in a run that needs it.
+    pub mcp: Option<McpFixture>,
     discovery: Cached<Value>,
     harnesses: Cached<Vec<Value>>,
     first_task: Cached<Value>,
@@ -50,6 +53,7 @@ impl Context {
             model: owned(&options.model),
             second_key: owned(&options.second_api_key),
             fixtures: Fixtures::default(),
+            mcp: None,
             discovery: Cached::default(),
             harnesses: Cached::default(),
             first_task: Cached::default(),
@@ -76,6 +80,12 @@ impl Context {
 
     pub async fn offers(&self, capability: &str) -> Checked<bool> {
         Ok(self.discovery().await.premise()?["capabilities"][capability] == true)
+    }
+
+    /// Skips the check on a server without that capability.
+    pub async fn needs(&self, capability: &str) -> Checked<()> {
+        assume!(self.offers(capability).await?, "the server does not offer `{capability}`");
+        Ok(())
     }
 
     /// The harnesses that were there before the suite made any.
@@ -118,7 +128,13 @@ impl Context {
 
     /// A second turn that names neither harness nor model.
     pub fn follow_up(&self, previous: &str) -> Request<'_> {
-        self.http.post("/v1/responses").json(&json!({"input": task::TWO, "previous_response_id": previous}))
+        self.continue_with(previous, task::TWO)
+    }
+
+    pub fn continue_with(&self, previous: &str, input: impl Into<Value>) -> Request<'_> {
+        self.http
+            .post("/v1/responses")
+            .json(&json!({"input": input.into(), "previous_response_id": previous}))
     }
 
     pub async fn response(&self, id: &str) -> Checked<Value> {

@@ -5,6 +5,7 @@ mod checks;
 mod cleanup;
 mod context;
 mod events;
+mod fixture;
 mod http;
 mod options;
 mod outcome;
@@ -24,6 +25,7 @@ use anyhow::Context as _;
 
 use crate::checks::Check;
 use crate::context::Context;
+use crate::fixture::McpFixture;
 pub use crate::options::Options;
 use crate::redact::Redactor;
 use crate::report::{Finding, Report, Terminal};
@@ -89,8 +91,11 @@ async fn run_showing(
 }
 
 async fn prepare(options: &Options) -> anyhow::Result<(Vec<&'static Check>, Context)> {
-    let checks = checks::select(options.class, options.strict, &options.only)?;
-    let cx = Context::new(options)?;
+    let checks = checks::select(options.suite, options.class, options.strict, &options.only)?;
+    let mut cx = Context::new(options)?;
+    if checks.iter().any(|check| check.id == checks::CALLS_MCP) {
+        cx.mcp = Some(McpFixture::start(options).await?);
+    }
     cx.confirm_named_harness().await?;
     Ok((checks, cx))
 }

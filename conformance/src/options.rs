@@ -1,7 +1,8 @@
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::checks::Class;
+use crate::checks::{Class, Suite};
 
 const LONGEST_TASK_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -22,6 +23,10 @@ pub struct Options {
     /// The class to test; each includes those before it
     #[arg(long, value_enum, default_value_t = Class::Core)]
     pub(crate) class: Class,
+
+    /// The edition of the standard checks
+    #[arg(long, value_enum, default_value_t = Suite::Latest)]
+    pub(crate) suite: Suite,
 
     /// Add the Z checks, and exit with 1 if any check is skipped
     #[arg(long)]
@@ -46,6 +51,14 @@ pub struct Options {
     /// Send this header with every request; repeatable
     #[arg(long = "header", value_name = "NAME: VALUE")]
     pub(crate) headers: Vec<String>,
+
+    /// Where the suite serves the MCP tool that T-12 needs
+    #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:0")]
+    pub(crate) fixture_listen: SocketAddr,
+
+    /// The URL at which the server reaches that tool [default: http://ADDRESS:PORT/mcp]
+    #[arg(long, value_name = "URL")]
+    pub(crate) fixture_url: Option<String>,
 
     /// Validate against this JSON Schema instead of the built-in one
     #[arg(long, value_name = "FILE")]

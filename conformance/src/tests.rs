@@ -1,5 +1,7 @@
 //! Whole runs against a small server that gets most things wrong.
 
+mod later_checks;
+
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -160,8 +162,11 @@ async fn a_skip_fails_only_a_strict_run() {
 
 #[tokio::test]
 async fn unusable_options_give_status_2_and_no_report() {
-    let mistakes: [&[&str]; 7] = [
+    let mistakes: [&[&str]; 10] = [
         &["--only", "D-01,Q-99"],
+        &["--only", "T-11", "--suite", "64"],
+        &["--only", "T-12", "--fixture-url", "ftp://fixture.invalid"],
+        &["--only", "T-12", "--fixture-listen", "0.0.0.0:0"],
         &["--only", ","],
         &["--header", "no colon"],
         &["--header", "Authorization: Basic x"],

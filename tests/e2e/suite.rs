@@ -1,19 +1,8 @@
 //! Runs the real `terret conformance` for the tests that need it.
 
 use serde_json::Value;
+pub use terret_scripted_model::conformance_aliases as aliases;
 use terret_testkit::{API_KEY, command, scratch_dir};
-
-/// What an agent must do for each of the suite's prompts.
-pub fn aliases() -> Vec<(String, String)> {
-    [
-        ("Reply with exactly", "[[stream:4:200]]"),
-        ("Count slowly", "[[stream:600:100]]"),
-        ("uhp-conformance.txt", "[[sh:printf artifact-ok > uhp-conformance.txt]]"),
-        ("secret token from the attached file", "[[sh:cat token.txt]]"),
-    ]
-    .map(|(fragment, directives)| (fragment.to_owned(), directives.to_owned()))
-    .into()
-}
 
 pub struct Run {
     pub exit_code: i32,

@@ -12,6 +12,7 @@ use crate::task;
 pub const LISTING: &str = "sessions.md#2-listing-sessions";
 const INSPECTING: &str = "sessions.md#3-inspecting-a-session";
 pub const FILE_LIST: &str = "files.md#22-by-listing-the-session";
+pub const UPLOAD: &str = "files.md#12-by-upload";
 pub const DOWNLOAD: &str = "files.md#3-downloading";
 
 pub const CHECKS: &[Check] = checks! {
@@ -23,6 +24,11 @@ pub const CHECKS: &[Check] = checks! {
     "X-06", Extended, FILE_LIST, files, "A session lists its files";
     "X-07", Extended, DOWNLOAD, download, "An artifact downloads with nosniff";
     "X-08", Extended, "files.md#5-retention-and-scope", traversal, "A file id cannot leave its container";
+};
+
+pub const UPLOADS: &[Check] = checks! {
+    since Latest;
+    "X-09", Extended, UPLOAD, uploaded_file, "A task accepts an uploaded file";
 };
 
 /// A task that was asked to write a file, and its session's files afterwards.
@@ -77,6 +83,29 @@ pub fn ask_for_token(file: Value) -> Value {
     json!([{"role": "user", "content": [{"type": "input_text", "text": task::TOKEN}, file]}])
 }
 
+pub async fn upload(cx: &Context, content: &str) -> Checked<Value> {
+    let boundary = task::nonce();
+    let form = format!(
+        "--{boundary}\r\nContent-Disposition: form-data; name=\"purpose\"\r\n\r\nuser_data\r\n\
+         --{boundary}\r\nContent-Disposition: form-data; name=\"file\"; filename=\"token.txt\"\r\n\
+         Content-Type: text/plain\r\n\r\n{content}\r\n--{boundary}--\r\n"
+    );
+    cx.http.post("/v1/files").body(&format!("multipart/form-data; boundary={boundary}"), form).object().await
+}
+
+pub fn ask_about_upload(id: &str) -> Value {
+    ask_for_token(json!({"type": "input_file", "file_id": id}))
+}
+
+pub fn has_size(file: &Value, size: usize) -> Checked<()> {
+    require!(
+        file.get("bytes").is_none_or(|bytes| *bytes == size),
+        "{size} bytes are described as {}",
+        file["bytes"]
+    );
+    Ok(())
+}
+
 async fn sessions(cx: &Context) -> Verdict {
     let page = cx.http.get("/v1/sessions?limit=5").object().await?;
     let has_list = page.as_object().into_iter().flatten().any(|(_, value)| value.is_array());
@@ -112,9 +141,24 @@ async fn inline_file(cx: &Context) -> Verdict {
     let (token, content) = token_file();
     let data = format!("data:text/plain;base64,{}", BASE64_STANDARD.encode(content));
     let file = json!({"type": "input_file", "filename": "token.txt", "file_data": data});
-    let response = cx.run(ask_for_token(file), json!({})).await?;
+    token_task(cx, ask_for_token(file), &token).await
+}
+
+async fn uploaded_file(cx: &Context) -> Verdict {
+    let offered = &cx.discovery().await.premise()?["capabilities"]["files_input"];
+    assume!(*offered != false, "the server does not offer `files_input`");
+    let (token, content) = token_file();
+    let file = upload(cx, &content).await?;
+    cx.schema.validate("File", &file)?;
+    require!(file["object"] == "file", "`object` is {}", file["object"]);
+    has_size(&file, content.len())?;
+    token_task(cx, ask_about_upload(task::id(&file)?), &token).await
+}
+
+async fn token_task(cx: &Context, input: Value, token: &str) -> Verdict {
+    let response = cx.run(input, json!({})).await?;
     cx.schema.validate("Response", &response)?;
-    let was_read = task::answer(&response).contains(&token);
+    let was_read = task::answer(&response).contains(token);
     Ok(if was_read { "the agent read it" } else { "accepted, though the agent did not quote it" }.to_owned())
 }
 

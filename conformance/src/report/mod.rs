@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 pub use self::terminal::Terminal;
-use crate::checks::{self, Check, Class, PROTOCOL_VERSION};
+use crate::checks::{self, Check, Class, PROTOCOL_VERSION, Suite};
 use crate::options::{Options, given};
 use crate::outcome::{Stop, Verdict};
 use crate::redact::Redactor;
@@ -58,6 +58,7 @@ pub struct Report {
     pub findings: Vec<Finding>,
     target: String,
     label: Option<String>,
+    suite: Suite,
     class: Class,
     strict: bool,
     served_version: Option<String>,
@@ -70,6 +71,7 @@ impl Report {
             findings: Vec::new(),
             target: redactor.detail(&options.base_url),
             label: given(&options.label).map(|label| redactor.detail(label)),
+            suite: options.suite,
             class: options.class,
             strict: options.strict,
             served_version: None,
@@ -106,7 +108,7 @@ impl Report {
     }
 
     fn ran_all_of(&self, class: Class) -> bool {
-        checks::of(class, self.strict)
+        checks::of(self.suite, class, self.strict)
             .all(|check| self.findings.iter().any(|finding| finding.check.id == check.id))
     }
 
@@ -140,6 +142,7 @@ impl Report {
             "target_label": self.label,
             "implementation": self.implementation,
             "requested_class": self.class.name(),
+            "suite": self.suite.name(),
             "strict": self.strict,
             "partial": !self.ran_all_of(self.class),
             "conformant": self.count(Outcome::Pass) == self.findings.len(),

@@ -69,5 +69,5 @@ impl Terminal {
 
 fn standard(report: &Report) -> String {
     let strict = if report.strict { ", strict" } else { "" };
-    format!("UHP {PROTOCOL_VERSION} ({}{strict})", report.class.name())
+    format!("UHP {PROTOCOL_VERSION} ({}{strict}, suite {})", report.class.name(), report.suite.name())
 }

@@ -5,7 +5,7 @@ fn report(flags: &[&str], exceptions: &[(&str, Stop)]) -> Report {
     let options = Options::from_flags(flags);
     let redactor = Redactor::new(&options);
     let mut report = Report::new(&options, &redactor);
-    for check in checks::select(options.class, options.strict, &options.only).unwrap() {
+    for check in checks::select(options.suite, options.class, options.strict, &options.only).unwrap() {
         let exception = exceptions.iter().find(|(id, _)| *id == check.id);
         let verdict = exception.map_or(Ok(String::new()), |(_, stop)| Err(stop.clone()));
         report.findings.push(Finding::new(check, verdict, Duration::ZERO, &redactor));
@@ -35,6 +35,14 @@ fn a_clean_run_earns_the_class_that_it_tested_and_no_more() {
     assert_eq!(verdict(&[], &[]), json!(["core", true, true, true, "CONFORMANT"]));
     assert_eq!(verdict(FULL, &[]), json!(["full", true, true, true, "CONFORMANT"]));
     assert_eq!(verdict(STRICT, &[]), json!(["full", true, true, true, "CONFORMANT"]));
+}
+
+#[test]
+fn the_older_suite_earns_its_class_without_the_later_checks() {
+    let json = report(&["--class", "full", "--suite", "2026-09-04"], &[]).json();
+    let found =
+        json!([json["suite"], json["summary"]["total"], json["partial"], json["highest_class_passed"]]);
+    assert_eq!(found, json!(["2026-09-04", 64, false, "full"]));
 }
 
 #[test]
@@ -79,5 +87,5 @@ fn junit_keeps_text_as_text() {
     }
     let totals =
         ["name", "tests", "failures", "skipped", "errors"].map(|name| find("testsuite").attribute(name));
-    assert_eq!(totals, ["<\"&>", "40", "1", "1", "1"].map(Some));
+    assert_eq!(totals, ["<\"&>", "41", "1", "1", "1"].map(Some));
 }

@@ -1,6 +1,7 @@
 //! A model provider whose replies are scripted by directives in the prompt, such as `[[say:hello]]`.
 //! `docs/testing.md` lists them.
 
+mod aliases;
 mod calls;
 mod conversation;
 mod formats;
@@ -23,6 +24,7 @@ use axum::http::StatusCode;
 use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 
+pub use aliases::{conformance_aliases, directives_for};
 pub use calls::Call;
 use refusal::Refusal;
 use server::Provider;
@@ -49,6 +51,7 @@ pub struct Options {
     /// When set, any other key gets 401, or Gemini's 400.
     pub key: Option<String>,
     /// Prompt fragments and the directives they stand for. The first that a prompt contains is played.
+    /// `<word>` in a fragment matches letters and digits, and stands for them in the directives.
     pub aliases: Vec<(String, String)>,
     /// What `GET /v1/models` and `GET /v1beta/models` list. Without it, they are 404.
     pub models: Option<Vec<String>>,

@@ -1,5 +1,5 @@
 use clap::Parser;
-use terret_scripted_model::{Options, ScriptedModel};
+use terret_scripted_model::{Options, ScriptedModel, conformance_aliases};
 
 /// Serves the scripted model on loopback and prints its origin.
 #[derive(Parser)]
@@ -10,6 +10,9 @@ struct Arguments {
     /// Play DIRECTIVES for a prompt that contains FRAGMENT
     #[arg(long = "alias", value_name = "FRAGMENT=DIRECTIVES", value_parser = alias)]
     aliases: Vec<(String, String)>,
+    /// Play the agent's part in a UHP conformance suite
+    #[arg(long)]
+    conformance: bool,
 }
 
 fn alias(text: &str) -> Result<(String, String), &'static str> {
@@ -19,7 +22,10 @@ fn alias(text: &str) -> Result<(String, String), &'static str> {
 
 #[tokio::main]
 async fn main() -> std::io::Result<()> {
-    let Arguments { port, aliases } = Arguments::parse();
+    let Arguments { port, mut aliases, conformance } = Arguments::parse();
+    if conformance {
+        aliases.extend(conformance_aliases());
+    }
     let model = ScriptedModel::start(Options { port, aliases, ..Options::default() }).await?;
     println!("{}", model.origin());
     std::future::pending().await

@@ -4,7 +4,7 @@ use crate::conversation::{Conversation, ToolResult};
 use crate::refusal::Refusal;
 use crate::script::{self, Directive, Part, ToolUse};
 use crate::tools::{self, ToolCall};
-use crate::{OUTPUT_TOKENS, syntax};
+use crate::{OUTPUT_TOKENS, directives_for, syntax};
 
 #[derive(Default)]
 pub struct Reply {
@@ -31,8 +31,8 @@ struct Place<'a> {
 pub fn choose(conversation: &Conversation, aliases: &[(String, String)]) -> Result<Reply, Refusal> {
     let (live, quote) = syntax::split_quote(conversation.prompt());
     let mut script = script::parse(&live).map_err(Refusal::bad_request)?;
-    if let Some((_, directives)) = aliases.iter().find(|(fragment, _)| live.contains(fragment)) {
-        script.extend(script::parse(directives).map_err(Refusal::bad_request)?);
+    if let Some(directives) = directives_for(&live, aliases) {
+        script.extend(script::parse(&directives).map_err(Refusal::bad_request)?);
     }
     let place = place(&script, &conversation.results);
 

@@ -28,6 +28,8 @@ mod more_clis {
 }
 
 async fn every_check_passes(builder: Builder) {
+    // T-12's MCP server is on loopback.
+    let builder = builder.set("allow-addresses", "127.0.0.1");
     let stack = builder.model(Options { aliases: aliases(), ..Options::default() }).start().await;
     let harnesses = stack.api.get("/v1/harnesses").await.ok();
     let harness = harnesses["harnesses"].as_array().unwrap().iter().find(|each| each["base"] == stack.base());
@@ -36,6 +38,6 @@ async fn every_check_passes(builder: Builder) {
 
     run.assert_all_passed();
     let strict = run.checks().iter().filter(|check| check["id"].as_str().unwrap().starts_with("Z-")).count();
-    assert_eq!((run.checks().len() - strict, strict), (64, 52));
+    assert_eq!((run.checks().len() - strict, strict), (76, 52));
     assert_eq!(run.report["highest_class_passed"], "full");
 }

@@ -9,15 +9,14 @@ use zip::result::ZipResult;
 use super::wire::{OBJECTS, has_prefix};
 use crate::checks::Check;
 use crate::checks::extended::{
-    Artifacts, DOWNLOAD, FILE_LIST, ask_for_token, file_route, is_artifact_name, session_files, token_file,
+    Artifacts, DOWNLOAD, FILE_LIST, UPLOAD, ask_about_upload, file_route, has_size, is_artifact_name,
+    session_files, token_file, upload,
 };
 use crate::context::Context;
 use crate::http::LARGEST_BODY;
 use crate::outcome::{Checked, PASS, Premise, Stop, Verdict, assume, members, require, text};
 use crate::reply::Reply;
 use crate::task::{self, ARTIFACT_CONTENT, ARTIFACT_NAME};
-
-const UPLOAD: &str = "files.md#12-by-upload";
 
 pub const CHECKS: &[Check] = checks! {
     "Z-30", Extended, UPLOAD, uploaded, "An uploaded file reaches the agent by its file_id";
@@ -29,20 +28,6 @@ pub const CHECKS: &[Check] = checks! {
     "Z-36", Extended, "files.md#31-preview-rendering", preview, "A preview is a PDF or says why not";
     "Z-37", Extended, FILE_LIST, earlier_files, "Files of earlier tasks stay listed";
 };
-
-pub async fn upload(cx: &Context, content: &str) -> Checked<Value> {
-    let boundary = task::nonce();
-    let form = format!(
-        "--{boundary}\r\nContent-Disposition: form-data; name=\"purpose\"\r\n\r\nuser_data\r\n\
-         --{boundary}\r\nContent-Disposition: form-data; name=\"file\"; filename=\"token.txt\"\r\n\
-         Content-Type: text/plain\r\n\r\n{content}\r\n--{boundary}--\r\n"
-    );
-    cx.http.post("/v1/files").body(&format!("multipart/form-data; boundary={boundary}"), form).object().await
-}
-
-pub fn ask_about_upload(id: &str) -> Value {
-    ask_for_token(json!({"type": "input_file", "file_id": id}))
-}
 
 async fn uploaded(cx: &Context) -> Verdict {
     let (token, content) = token_file();
@@ -62,15 +47,6 @@ async fn uploaded(cx: &Context) -> Verdict {
     let was_read = response["output"].to_string().contains(&token);
     assume!(was_read, "the file was accepted, but the agent did not quote it: {}", task::answer(&response));
     PASS
-}
-
-fn has_size(file: &Value, size: usize) -> Checked<()> {
-    require!(
-        file.get("bytes").is_none_or(|bytes| *bytes == size),
-        "{size} bytes are described as {}",
-        file["bytes"]
-    );
-    Ok(())
 }
 
 async fn unknown_upload(cx: &Context) -> Verdict {

@@ -3,12 +3,11 @@
 
 use serde_json::{Value, json};
 
-use super::files::{ask_about_upload, upload};
 use super::listing::all_pages;
 use super::long_task::LongTask;
 use super::tasks::runnable_harness;
 use crate::checks::Check;
-use crate::checks::extended::{Artifacts, file_route};
+use crate::checks::extended::{Artifacts, ask_about_upload, file_route, upload};
 use crate::checks::management::{self, SKILL_NAME, fresh_name, skill};
 use crate::checks::sharing::{self, Share};
 use crate::context::Context;

@@ -123,6 +123,21 @@ async fn a_tool_that_is_not_on_offer_is_searched_for_once() -> Outcome {
 }
 
 #[tokio::test]
+async fn a_question_goes_to_the_servers_ask_user_under_any_name_and_is_asked_once() -> Outcome {
+    let aliases = terret_scripted_model::conformance_aliases();
+    let model = ScriptedModel::start(Options { aliases, ..Options::default() }).await?;
+    let prompt = user(r#"Call ask_user with kind "secret"."#);
+    for name in ["mcp__terret__ask_user", "mcp_terret_ask_user", "terret__ask_user", "terret_ask_user"] {
+        let tools = ["ask_user", name].map(|name| json!({"type": "function", "name": name}));
+        let reply = plain(&model, "responses", json!({"input": [prompt], "tools": tools})).await?;
+        assert_eq!(reply["output"][0]["name"], name);
+        assert_eq!(reply["output"][0]["arguments"], r#"{"kind":"secret","prompt":"The deploy token?"}"#);
+    }
+    assert_eq!(answer(&model, json!([prompt, user("You asked: The deploy token?")])).await?, "ok");
+    Ok(())
+}
+
+#[tokio::test]
 async fn quoted_prompts_are_recalled_but_play_neither_directives_nor_aliases() -> Outcome {
     let aliases = vec![("Greet".into(), "[[say:hello]]".into())];
     let model = ScriptedModel::start(Options { aliases, ..Options::default() }).await?;
