@@ -121,6 +121,7 @@ macro_rules! resources {
 
 resources! {
     ConnectionId => ConnectionNotFound, "connection";
+    DeliveryId => DeliveryNotFound, "delivery";
     FileId => FileNotFound, "file";
     HarnessId => HarnessNotFound, "harness";
     KeyId => KeyNotFound, "key";
@@ -129,6 +130,7 @@ resources! {
     SessionId => SessionNotFound, "session";
     TenantId => TenantNotFound, "tenant";
     UserId => UserNotFound, "user";
+    WebhookId => WebhookNotFound, "webhook";
 }
 
 impl fmt::Display for Error {

@@ -23,6 +23,7 @@ mod tasks;
 mod upkeep;
 mod vault;
 mod wakeups;
+mod webhooks;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -145,6 +146,7 @@ impl Gateway {
     ) -> std::io::Result<()> {
         tokio::select! {
             served = api::serve(self.clone(), listener, runner_port) => served,
+            () = self.keep_delivering() => Ok(()),
             () = monitoring::keep_compacting() => Ok(()),
             _ = async { tokio::join!(self.keep_up(), self.keep_in_touch(), self.dispatcher.keep_in_step()) } => Ok(()),
         }

@@ -103,6 +103,8 @@ codes! {
     SkillNotFound = "terret_skill_not_found", 404;
     TenantNotFound = "terret_tenant_not_found", 404;
     UserNotFound = "terret_user_not_found", 404;
+    WebhookNotFound = "terret_webhook_not_found", 404;
+    DeliveryNotFound = "terret_delivery_not_found", 404;
     MethodNotAllowed = "terret_method_not_allowed", 405;
     HarnessMismatch = "harness_mismatch", 409;
     IdempotencyKeyReused = "idempotency_key_reused", 409;

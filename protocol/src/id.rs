@@ -63,6 +63,8 @@ fn is_suffix(text: &str) -> bool {
 ids! {
     AuditId = "audit_";
     ConnectionId = "conn_";
+    DeliveryId = "whd_";
+    EventId = "evt_";
     FileId = "file_";
     HarnessId = "chrn_";
     KeyId = "key_";
@@ -73,6 +75,7 @@ ids! {
     SessionId = "hsess";
     TenantId = "tenant_";
     UserId = "user_";
+    WebhookId = "wh_";
 }
 
 #[cfg(test)]

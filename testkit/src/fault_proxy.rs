@@ -143,9 +143,9 @@ fn edited(body: Bytes, edit: impl FnOnce(&mut Value)) -> Bytes {
 fn add_directives(json: &mut Value, aliases: &[(String, String)]) {
     for place in ["/input", "/input/0/content/0/text"] {
         if let Some(Value::String(prompt)) = json.pointer_mut(place)
-            && let Some((_, directives)) = aliases.iter().find(|(fragment, _)| prompt.contains(fragment))
+            && let Some(directives) = terret_scripted_model::directives_for(prompt, aliases)
         {
-            prompt.push_str(directives);
+            prompt.push_str(&directives);
         }
     }
 }

@@ -111,6 +111,15 @@ const ROWS: &[Row] = &[
     Row("GET /v1/usage?group_by=key,harness", "read", Own, ""),
     Row("GET /v1/usage?tenant_id={tenant}", "read", Hidden, ""),
 
+    Row("GET /v1/webhooks", "manage", Own, ""),
+    Row("POST /v1/webhooks", "manage", Own, r#"{"url":"{mcp}","events":["question.asked"]}"#),
+    Row("GET /v1/webhooks/{webhook}", "manage", Hidden, ""),
+    Row("PATCH /v1/webhooks/{webhook}", "manage", Hidden, r#"{"description":"Changed"}"#),
+    Row("POST /v1/webhooks/{webhook}/test", "manage", Hidden, ""),
+    Row("GET /v1/webhooks/{webhook}/deliveries", "manage", Hidden, ""),
+    Row("POST /v1/webhooks/{webhook}/deliveries/{delivery}/redeliver", "manage", Hidden, ""),
+    Row("DELETE /v1/webhooks/{webhook}", "manage", Hidden, ""),
+
     Row("GET /v1/secrets", "manage", Own, ""),
     Row("DELETE /v1/secrets/{secret}", "manage", Hidden, ""),
     Row("GET /v1/keys", "manage", Own, ""),
@@ -176,6 +185,8 @@ impl Objects {
         api.put("/v1/chains", json!({ "chains": { "private-model": [name] } })).await.ok();
         let user = json!({ "username": name, "password": "a long password", "role": "viewer" });
         let user = api.post("/v1/users", user).await.ok();
+        let webhook = api.post("/v1/webhooks", json!({ "url": mcp.http_url(), "enabled": false })).await.ok();
+        let delivery = api.post(&crate::webhooks::path(&webhook, "/test"), json!({})).await.ok();
         let mut stream = api.stream("[[say:Waiting]][[wait]]").await;
         let running = stream.created().await;
         stream.until("response.output_text.delta").await;
@@ -202,6 +213,8 @@ impl Objects {
             ("private_model", &connection["models"][0]),
             ("provider", &connection["base_url"]),
             ("provider_key", &json!(PROVIDER_KEY)),
+            ("webhook", &webhook["id"]),
+            ("delivery", &delivery["id"]),
             ("mcp", &json!(mcp.http_url())),
             ("runner", &runners["runners"][0]["id"]),
         ];

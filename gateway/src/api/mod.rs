@@ -30,6 +30,7 @@ mod tenants;
 pub mod tls;
 mod usage;
 mod users;
+mod webhooks;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -109,6 +110,11 @@ fn routes() -> OpenApiRouter<Arc<Gateway>> {
         .routes(routes!(sign_in::change_password))
         .routes(routes!(users::list, users::create))
         .routes(routes!(users::update, users::delete))
+        .routes(routes!(webhooks::list, webhooks::create))
+        .routes(routes!(webhooks::read, webhooks::update, webhooks::delete))
+        .routes(routes!(webhooks::test))
+        .routes(routes!(webhooks::deliveries))
+        .routes(routes!(webhooks::redeliver))
         .routes(routes!(audit::list))
         .routes(routes!(metrics::read))
 }

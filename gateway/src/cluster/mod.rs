@@ -57,6 +57,8 @@ pub struct Cluster {
     pub queue: Notify,
     pub runners: Notify,
     pub orders: Notify,
+    /// A delivery may be due. Any gateway can send it, so the others are not told.
+    pub webhooks: Notify,
     bus: Option<Bus>,
 }
 

@@ -59,6 +59,7 @@ async fn look(
     signals.extend(cluster.spending.subjects().into_iter().map(Signal::Spending));
     signals.extend(cluster.conversions.subjects().into_iter().map(Signal::Conversion));
     signals.iter().for_each(|signal| cluster.wake(signal));
+    cluster.webhooks.notify_one();
     *seen = now;
     Ok(())
 }

@@ -59,6 +59,7 @@ impl Dispatcher {
     pub(super) fn announce_end(&self, tenant: &TenantId, task: &ResponseId, batch: Option<Arc<Batch>>) {
         self.cluster.announce(Signal::Spending(tenant.clone()));
         self.cluster.committed(task, batch, true);
+        self.cluster.webhooks.notify_one();
     }
 }
 

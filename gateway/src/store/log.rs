@@ -11,7 +11,7 @@ use terret_protocol::response::{Response, Status};
 use super::engine::{Durability, Manner, Write};
 use super::row::{Columns, all, to_json};
 use super::tasks::Task;
-use super::{Result, Store, allowances, usage};
+use super::{Result, Store, allowances, outbox, usage};
 
 /// How long a hidden response outlives its task, for those who were reading it.
 const READER_GRACE_MS: i64 = 10 * 60 * 1000;
@@ -138,6 +138,7 @@ impl Store {
         }
         if finished {
             finish(&mut write, task, response).await?;
+            outbox::enqueue_ending(&mut write, task, response.status).await?;
         }
         write.commit().await?;
         Ok(true)

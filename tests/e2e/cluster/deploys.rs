@@ -77,7 +77,8 @@ mod real_cli {
     #[ignore = "needs the cluster's servers and the real CLIs"]
     async fn every_conformance_check_passes() {
         let model = Options { aliases: aliases(), ..Options::default() };
-        let cluster = super::patient().real_cli("codex").model(model).cluster(2, 2).await;
+        let cluster = super::patient().set("allow-addresses", "127.0.0.1");
+        let cluster = cluster.real_cli("codex").model(model).cluster(2, 2).await;
         let harness = cluster.api.get("/v1/harnesses/codex").await.ok();
         let flags = ["--class=full", "--strict", "--harness-id", harness["id"].as_str().unwrap()];
         let run =
@@ -85,7 +86,7 @@ mod real_cli {
 
         run.assert_all_passed();
         let standard = run.checks().iter().filter(|check| !check["id"].as_str().unwrap().starts_with("Z-"));
-        assert_eq!((standard.count(), run.report["highest_class_passed"].as_str()), (64, Some("full")));
+        assert_eq!((standard.count(), run.report["highest_class_passed"].as_str()), (76, Some("full")));
         for gateway in &cluster.gateways {
             assert!(gateway.process.logs().iter().any(|line| line.to_string().contains("/v1/responses")));
         }

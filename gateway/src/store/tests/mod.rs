@@ -42,6 +42,7 @@ mod money;
 mod sessions;
 mod tasks;
 mod users;
+mod webhooks;
 
 struct Fixture<'a> {
     store: &'a Store,
