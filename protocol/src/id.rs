@@ -64,6 +64,8 @@ ids! {
     ApprovalId = "appr_";
     AuditId = "audit_";
     ConnectionId = "conn_";
+    DeliveryId = "whd_";
+    EventId = "evt_";
     FileId = "file_";
     HarnessId = "chrn_";
     InputRequestId = "inreq_";
@@ -76,6 +78,7 @@ ids! {
     SteerId = "steer_";
     TenantId = "tenant_";
     UserId = "user_";
+    WebhookId = "wh_";
 }
 
 #[cfg(test)]

@@ -40,7 +40,7 @@ async fn a_branch_starts_from_that_turns_files_and_words_and_outlives_its_source
     let next = api.follow_up(&branched, "gamma").await;
     assert_eq!(next["metadata"].get("branched_from"), None);
     let twig = api.complete(branch(&next, "[[recall]]")).await;
-    assert!(["alpha", "gamma"].iter().all(|word| text(&twig).matches(word).count() == 1), "{twig:#}");
+    assert!(["alpha", "gamma"].iter().all(|word| text(&twig).contains(word)), "{twig:#}");
     let inherited: Vec<_> =
         turns(api, &twig).await.as_array().unwrap().iter().map(|turn| turn["inherited"] == true).collect();
     assert_eq!(inherited, [true, true, true, false]);

@@ -42,3 +42,4 @@ mod tasks;
 mod tls;
 mod typed;
 mod users;
+mod webhooks;

@@ -35,14 +35,13 @@ async fn a_steer_lands_once_even_across_a_gateway_kill_and_one_that_is_late_says
 }
 
 #[tokio::test]
-async fn a_steer_that_the_agent_never_takes_misses_or_after_a_crash_is_unknown() {
+async fn a_steer_that_a_frozen_agent_never_takes_misses_or_after_a_crash_is_unknown() {
     let stack = Stack::start().await;
     let api = &stack.api;
     for outcome in ["missed", "unknown"] {
-        // It takes a steer only during a call.
-        let mut stream = api.stream("[[say:Busy]][[wait]]").await;
-        let running = stream.created().await;
-        stream.until("response.output_text.delta").await;
+        let beacon = Beacon::new().await;
+        let running = start(api, &format!("[[sh:kill -STOP $PPID; {}]]", beacon.command())).await;
+        let _command = beacon.called().await;
         let end = async {
             let is_stored = async || {
                 api.get("/v1/audit").await.json.to_string().contains(running["id"].as_str().unwrap())

@@ -1,5 +1,6 @@
 //! What people say to a running task. It stays here until the runner's facts show that it has arrived.
 
+use serde_json::json;
 use sqlx::Row;
 use terret_protocol::approval::Decision;
 use terret_protocol::fact::{End, Fact, Outcome};
@@ -8,6 +9,7 @@ use terret_protocol::link::Intervention;
 use terret_protocol::response::{Item, Response};
 
 use super::engine::Write;
+use super::outbox::{self, EventType};
 use super::row::{Columns, all, to_json};
 use super::tasks::Task;
 use super::{Actor, Result, Store, approvals, audit, questions};
@@ -29,13 +31,18 @@ pub(super) async fn follow(
     facts: &[Fact],
     response: &Response,
 ) -> Result<()> {
+    let about = |id: &str| json!({ "id": id, "response_id": task.id, "session_id": task.session_id, "harness_id": task.harness_id });
     for fact in facts {
         match fact {
             Fact::Steered { id, landed, .. } => {
                 let values = [id.as_str().into(), i64::from(*landed).into()];
                 write.defer("UPDATE steers SET landed = $2, text = '' WHERE id = $1", values).await?;
             }
-            Fact::Held(call) => approvals::open(write, task, call).await?,
+            Fact::Held(call) => {
+                approvals::open(write, task, call).await?;
+                outbox::enqueue(write, &task.tenant, EventType::ApprovalRequested, about(call.id.as_str()))
+                    .await?;
+            }
             Fact::Released(decision) => approvals::release(write, decision).await?,
             Fact::Ended(End { outcome, .. }) => {
                 if response.output.iter().any(|item| matches!(item, Item::ApprovalRequest { .. })) {
@@ -43,6 +50,13 @@ pub(super) async fn follow(
                 }
                 if let Outcome::Asked(question) = outcome {
                     questions::open(write, task, question).await?;
+                    outbox::enqueue(
+                        write,
+                        &task.tenant,
+                        EventType::QuestionAsked,
+                        about(question.id.as_str()),
+                    )
+                    .await?;
                 }
             }
             _ => {}

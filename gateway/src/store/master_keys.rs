@@ -16,6 +16,7 @@ pub const SEALED_COLUMNS: &[SealedColumn] = &[
     SealedColumn { table: "secret_answers", key: "id", column: "sealed" },
     SealedColumn { table: "secrets", key: "name", column: "sealed" },
     SealedColumn { table: "sessions", key: "id", column: "share_sealed" },
+    SealedColumn { table: "webhooks", key: "id", column: "sealed_secret" },
 ];
 
 pub struct SealedColumn {
