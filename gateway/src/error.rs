@@ -120,7 +120,9 @@ macro_rules! resources {
 }
 
 resources! {
+    ApprovalId => ApprovalNotFound, "approval";
     ConnectionId => ConnectionNotFound, "connection";
+    DeliveryId => DeliveryNotFound, "delivery";
     FileId => FileNotFound, "file";
     HarnessId => HarnessNotFound, "harness";
     KeyId => KeyNotFound, "key";
@@ -129,6 +131,7 @@ resources! {
     SessionId => SessionNotFound, "session";
     TenantId => TenantNotFound, "tenant";
     UserId => UserNotFound, "user";
+    WebhookId => WebhookNotFound, "webhook";
 }
 
 impl fmt::Display for Error {

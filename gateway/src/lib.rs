@@ -4,6 +4,7 @@
 
 mod access;
 mod api;
+mod approvals;
 pub mod backup;
 mod blobs;
 mod budgets;
@@ -20,9 +21,11 @@ mod sessions;
 mod settings;
 mod store;
 mod tasks;
+mod turns;
 mod upkeep;
 mod vault;
 mod wakeups;
+mod webhooks;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -145,6 +148,7 @@ impl Gateway {
     ) -> std::io::Result<()> {
         tokio::select! {
             served = api::serve(self.clone(), listener, runner_port) => served,
+            () = self.keep_delivering() => Ok(()),
             () = monitoring::keep_compacting() => Ok(()),
             _ = async { tokio::join!(self.keep_up(), self.keep_in_touch(), self.dispatcher.keep_in_step()) } => Ok(()),
         }

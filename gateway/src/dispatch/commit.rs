@@ -31,8 +31,10 @@ impl Dispatcher {
             return Ok(None);
         }
         for fact in facts {
-            if let Fact::ModelCall(call) = fact {
-                crate::monitoring::note_model_call(call);
+            match fact {
+                Fact::ModelCall(call) => crate::monitoring::note_model_call(call),
+                Fact::Held(_) => self.cluster.webhooks.notify_one(),
+                _ => {}
             }
         }
         if fold.is_finished() {
@@ -59,6 +61,7 @@ impl Dispatcher {
     pub(super) fn announce_end(&self, tenant: &TenantId, task: &ResponseId, batch: Option<Arc<Batch>>) {
         self.cluster.announce(Signal::Spending(tenant.clone()));
         self.cluster.committed(task, batch, true);
+        self.cluster.webhooks.notify_one();
     }
 }
 

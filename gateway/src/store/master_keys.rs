@@ -13,8 +13,10 @@ use super::{Result, Store};
 pub const SEALED_COLUMNS: &[SealedColumn] = &[
     SealedColumn { table: "connections", key: "id", column: "sealed_key" },
     SealedColumn { table: "harnesses", key: "id", column: "settings" },
+    SealedColumn { table: "secret_answers", key: "id", column: "sealed" },
     SealedColumn { table: "secrets", key: "name", column: "sealed" },
     SealedColumn { table: "sessions", key: "id", column: "share_sealed" },
+    SealedColumn { table: "webhooks", key: "id", column: "sealed_secret" },
 ];
 
 pub struct SealedColumn {

@@ -5,6 +5,7 @@
 
 pub mod acceptance;
 pub mod allowances;
+pub mod approvals;
 pub mod attempts;
 pub mod audit;
 pub mod blobs;
@@ -14,13 +15,18 @@ pub mod connections;
 mod contents;
 pub mod conversions;
 pub mod copying;
+pub mod deliveries;
 mod engine;
 pub mod files;
 pub mod harnesses;
+pub mod inheritance;
+mod interventions;
 pub mod keys;
 pub mod log;
 pub mod master_keys;
+pub mod outbox;
 mod pool;
+pub mod questions;
 mod row;
 pub mod runners;
 pub mod schema;
@@ -34,6 +40,7 @@ pub mod tenants;
 mod tests;
 pub mod usage;
 pub mod users;
+pub mod webhooks;
 mod writer;
 
 pub use engine::{SCHEMA_VERSION, Store};
