@@ -1,4 +1,4 @@
-//! People in control of each base. One session does it all, in three processes.
+//! People in control of each base. One session does it all, in four processes.
 
 mod approvals;
 mod questions;
@@ -18,6 +18,7 @@ on_each_base!(people_are_in_control);
 async fn people_are_in_control(base: &'static str) {
     let mut session = Session::start(row(base)).await;
     session.a_kind_that_it_cannot_hold_is_refused().await;
+    session.get_a_policy_after_the_first_task().await;
     session.a_denied_command_leaves_no_file().await;
     session.each_kind_is_held().await;
     session.a_steer_lands_or_is_refused().await;
@@ -52,7 +53,6 @@ impl Session {
         let settings = json!({
             "base": row.base,
             "mcp_servers": [{ "name": "fixture-2", "url": mcp.http_url() }],
-            "approvals": approvals::policy(row, &mcp),
         });
         let harness = stack.api.post("/v1/harnesses", settings).await.ok();
         let (harness, best_model) = (harness["id"].clone(), harness["defaultModel"].clone());
@@ -87,7 +87,8 @@ impl Session {
     }
 
     fn workspace(&self) -> PathBuf {
-        let mut workspaces = directories(&self.stack).into_iter().map(|directory| directory.join("workspace"));
+        let mut workspaces =
+            directories(&self.stack).into_iter().map(|directory| directory.join("workspace"));
         workspaces.find(|workspace| workspace.join("read.txt").exists()).unwrap()
     }
 
