@@ -1,6 +1,7 @@
 //! The one port that Terret publishes: the web app, and a streaming proxy for the API on its origin.
 
 mod pages;
+mod websocket;
 
 use std::time::Duration;
 
@@ -65,12 +66,20 @@ async fn forward(State(proxy): State<Proxy>, mut request: Request) -> Response {
     *request.uri_mut() = uri;
     // nginx speaks HTTP/1.0 to us by default, which would cost a new connection for each request.
     *request.version_mut() = Version::HTTP_11;
+    let upgrade = websocket::asked_for(&mut request);
     strip_hop_by_hop(request.headers_mut());
+    if upgrade.is_some() {
+        websocket::name_upgrade(request.headers_mut());
+    }
 
     let is_read = request.method().is_safe();
     match proxy.client.request(request).await {
         Ok(mut response) => {
             strip_hop_by_hop(response.headers_mut());
+            if let Some(client) = upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+                websocket::name_upgrade(response.headers_mut());
+                tokio::spawn(websocket::join(client, hyper::upgrade::on(&mut response)));
+            }
             response.map(Body::new)
         }
         Err(error) => {

@@ -1,5 +1,6 @@
 use std::{
     io::Read,
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
 };
@@ -8,8 +9,9 @@ use cap_std::fs::Dir;
 use rustix::fs::Mode;
 
 use crate::{
-    Command, Error, Pipes, Process,
+    Command, Error, Fence, Network, Pipes, Process, Pty,
     error::Context,
+    namespace::Namespace,
     process::Leash,
     sandbox::Shared,
     session_dir::{HOME, Inside, SessionDir, TMP, WORKSPACE},
@@ -109,19 +111,51 @@ impl Cell {
 
     /// Starts a confined program in the workspace. A cell can run several at once.
     pub async fn spawn(&self, command: Command) -> Result<(Process, Pipes), Error> {
+        self.spawn_on(command, Network::Open).await
+    }
+
+    /// Like [`spawn`](Self::spawn), with that much of the network.
+    pub async fn spawn_on(&self, command: Command, network: Network) -> Result<(Process, Pipes), Error> {
+        let (pipes, stdio) = Pipes::open(self.owner()).step("create the pipes")?;
+        Ok((self.start(command, network, stdio, false).await?, pipes))
+    }
+
+    /// Like [`spawn_on`](Self::spawn_on), at a terminal of that size.
+    pub async fn spawn_at_terminal(
+        &self,
+        command: Command,
+        network: Network,
+        columns: u16,
+        rows: u16,
+    ) -> Result<(Process, Pty), Error> {
+        let (pty, stdio) = Pty::open(self.owner()).step("open a terminal")?;
+        pty.resize(columns, rows).step("size the terminal")?;
+        Ok((self.start(command, network, stdio, true).await?, pty))
+    }
+
+    async fn start(
+        &self,
+        command: Command,
+        network: Network,
+        stdio: [OwnedFd; 3],
+        has_terminal: bool,
+    ) -> Result<Process, Error> {
         let Shared { launchers, limits, policy, .. } = &*self.shared;
-        let (mut process, leash, pipes) =
-            Process::launch(launchers, self.lease.as_ref()).step("start the launcher")?;
+        let mut namespace = None;
+        if let Some(port) = network.port_behind(Fence::Namespace) {
+            let created = tokio::task::spawn_blocking(move || Namespace::create(port)).await;
+            namespace = Some(created.map_err(Into::into).flatten().step("create a network namespace")?);
+        }
+        let (mut process, leash) =
+            Process::launch(launchers, self.lease.as_ref(), stdio, namespace).step("start the launcher")?;
         {
             let mut leashes = self.leashes.lock().unwrap_or_else(PoisonError::into_inner);
             leashes.retain(Leash::is_held);
             leashes.push(leash);
         }
-        let root = self.root.clone();
-        process
-            .start(&Plan { command, root, uid: self.owner(), limits: *limits, policy: policy.clone() })
-            .await?;
-        Ok((process, pipes))
+        let (root, uid, limits, policy) = (self.root.clone(), self.owner(), *limits, policy.clone());
+        process.start(&Plan { command, root, uid, limits, policy, network, has_terminal }).await?;
+        Ok(process)
     }
 }
 

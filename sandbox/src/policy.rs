@@ -7,8 +7,8 @@ use std::{
 };
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr, Scope,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath, Ruleset,
+    RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
 };
 use rustix::fs::{CWD, FileType, fstat};
 use serde::{Deserialize, Serialize};
@@ -68,6 +68,17 @@ pub fn probe() -> bool {
     files
 }
 
+pub fn restricts_tcp() -> bool {
+    fence(Ruleset::default()).and_then(Ruleset::create).is_ok()
+}
+
+/// Unlike the other rules, it fails on a kernel that cannot enforce it.
+fn fence(ruleset: Ruleset) -> Result<Ruleset, landlock::RulesetError> {
+    let strict = ruleset.set_compatibility(CompatLevel::HardRequirement);
+    let fenced = strict.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?;
+    Ok(fenced.set_compatibility(CompatLevel::BestEffort))
+}
+
 /// Its paths have no links in them, so they can be compared by name.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Policy {
@@ -102,12 +113,16 @@ impl Policy {
         Ok(Self { readable, hidden, shared })
     }
 
-    pub fn ruleset(&self, root: &Path) -> io::Result<RulesetCreated> {
+    /// With `only_port`, the program can bind no TCP port and connect to no other.
+    pub fn ruleset(&self, root: &Path, only_port: Option<u16>) -> io::Result<RulesetCreated> {
         let all = AccessFs::from_all(TESTED_ABI);
         let ruleset = Ruleset::default()
             .handle_access(all)
             .and_then(|ruleset| ruleset.scope(Scope::from_all(TESTED_ABI)))
-            .and_then(Ruleset::create);
+            .and_then(|ruleset| match only_port {
+                Some(port) => fence(ruleset)?.create()?.add_rule(NetPort::new(port, AccessNet::ConnectTcp)),
+                None => ruleset.create(),
+            });
         let mut rules = Rules(ruleset.map_err(io::Error::other)?);
 
         // Resolved afresh because a link such as resolv.conf can change its target.

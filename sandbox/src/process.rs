@@ -4,7 +4,7 @@ use std::{
     fmt, io,
     net::Shutdown,
     os::{
-        fd::AsFd,
+        fd::{AsFd, OwnedFd},
         unix::{net::UnixStream, process::ExitStatusExt},
     },
     path::PathBuf,
@@ -26,6 +26,7 @@ use tokio::{
 
 use crate::{
     launchers::{Launcher, Launchers},
+    namespace::{Namespace, Relay},
     session_dir,
     users::Lease,
     wire::{self, Failure, Plan, Report, Step},
@@ -46,6 +47,26 @@ pub struct Pipes {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
+}
+
+impl Pipes {
+    /// Also gives the program's ends.
+    pub(crate) fn open(owner: Option<u32>) -> io::Result<(Self, [OwnedFd; 3])> {
+        let pipe = || -> io::Result<_> {
+            let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
+            // Only a pipe's owner can reopen it as /dev/stdout.
+            session_dir::give(&reader, owner)?;
+            Ok((reader, writer))
+        };
+        let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
+            (pipe()?, pipe()?, pipe()?);
+        let pipes = Self {
+            stdin: ChildStdin::from_std(stdin.into())?,
+            stdout: ChildStdout::from_std(stdout.into())?,
+            stderr: ChildStderr::from_std(stderr.into())?,
+        };
+        Ok((pipes, [their_stdin, their_stdout, their_stderr]))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +107,7 @@ pub struct Process {
     orders: Option<OwnedWriteHalf>,
     lease: Weak<Lease>,
     exit: Option<Exit>,
+    _relay: Option<Relay>,
 }
 
 impl Process {
@@ -93,35 +115,25 @@ impl Process {
     pub(crate) fn launch(
         launchers: &Arc<Launchers>,
         lease: Option<&Arc<Lease>>,
-    ) -> io::Result<(Self, Leash, Pipes)> {
-        let pipe = || -> io::Result<_> {
-            let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
-            // Only a pipe's owner can reopen it as /dev/stdout.
-            session_dir::give(&reader, lease.map(|lease| lease.uid))?;
-            Ok((reader, writer))
-        };
-        let ((their_stdin, stdin), (stdout, their_stdout), (stderr, their_stderr)) =
-            (pipe()?, pipe()?, pipe()?);
+        stdio: [OwnedFd; 3],
+        namespace: Option<Namespace>,
+    ) -> io::Result<(Self, Leash)> {
         let (channel, their_channel) = UnixStream::pair()?;
-        let mut theirs =
-            vec![their_channel.as_fd(), their_stdin.as_fd(), their_stdout.as_fd(), their_stderr.as_fd()];
+        let mut theirs = vec![their_channel.as_fd()];
+        theirs.extend(stdio.iter().map(AsFd::as_fd));
+        theirs.extend(namespace.as_ref().map(AsFd::as_fd));
         theirs.extend(lease.map(|lease| lease.as_fd()));
         let launcher = Some(launchers.employ(&theirs)?);
 
-        let pipes = Pipes {
-            stdin: ChildStdin::from_std(stdin.into())?,
-            stdout: ChildStdout::from_std(stdout.into())?,
-            stderr: ChildStderr::from_std(stderr.into())?,
-        };
+        let _relay = namespace.map(Namespace::relay).transpose()?;
         channel.set_nonblocking(true)?;
         let leash = Leash(channel.try_clone()?);
         let (reports, orders) = tokio::net::UnixStream::from_std(channel)?.into_split();
         let (reports, orders) = (BufReader::new(reports).lines(), Some(orders));
         let lease = lease.map(Arc::downgrade).unwrap_or_default();
         Ok((
-            Self { launcher, launchers: Arc::clone(launchers), reports, orders, lease, exit: None },
+            Self { launcher, launchers: Arc::clone(launchers), reports, orders, lease, exit: None, _relay },
             leash,
-            pipes,
         ))
     }
 

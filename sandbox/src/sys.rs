@@ -6,9 +6,11 @@ use std::{
     fs::File,
     io,
     mem::MaybeUninit,
-    os::fd::FromRawFd,
+    os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
     ptr,
 };
+
+use tokio::io::unix::AsyncFd;
 
 /// Room for one entry of the user or group database. An entry too large for it still counts as found.
 const ACCOUNT_BUFFER_BYTES: usize = 4096;
@@ -68,6 +70,28 @@ pub fn reset_signals() -> io::Result<()> {
         unsafe { libc::signal(signal, libc::SIG_DFL) };
     }
     block_signals(&[]).map(drop)
+}
+
+/// Has the runtime watch a descriptor.
+pub fn register(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` keeps one descriptor open for as long as it lives, and no caller replaces it.
+    Ok(unsafe { AsyncFd::register(descriptor) }?)
+}
+
+/// Moves this thread into a network namespace of its own.
+pub fn enter_new_network() -> io::Result<()> {
+    // SAFETY: only unsharing the descriptor table can invalidate what other threads hold.
+    Ok(unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNET) }?)
+}
+
+/// Brings up the loopback interface of the namespace that the socket is in.
+pub fn raise_loopback(socket: BorrowedFd<'_>) -> io::Result<()> {
+    let mut ifr_name = [0; libc::IFNAMSIZ];
+    ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as c_char));
+    let ifr_ifru = libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as i16 };
+    let request = libc::ifreq { ifr_name, ifr_ifru };
+    // SAFETY: `SIOCSIFFLAGS` reads one `ifreq`, and this one outlives the call.
+    check(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }).map(drop)
 }
 
 /// The kinds of System V IPC object, which outlive their processes.

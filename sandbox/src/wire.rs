@@ -18,10 +18,11 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Command, Error, Exit, Limits, policy::Policy};
+use crate::{Command, Error, Exit, Limits, Network, policy::Policy};
 
-/// The channel, the program's stdin, stdout and stderr, then the lock on its uid if it has one.
-const MAX_DESCRIPTORS: usize = 5;
+/// The channel, the program's stdin, stdout and stderr, then its network namespace and the lock on its uid if it
+/// has them.
+const MAX_DESCRIPTORS: usize = 6;
 
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
@@ -31,6 +32,9 @@ pub struct Plan {
     pub limits: Limits,
     /// Absent where the kernel has no Landlock.
     pub policy: Option<Policy>,
+    pub network: Network,
+    /// Its stdio is a terminal, which is to control it.
+    pub has_terminal: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -3,7 +3,10 @@
 use std::{
     fs,
     io::{self, Read, Write},
-    os::{fd::OwnedFd, unix::process::CommandExt},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::process::CommandExt,
+    },
     path::PathBuf,
     process::Command,
 };
@@ -12,16 +15,20 @@ use landlock::{RulesetCreated, RulesetStatus};
 use rustix::{
     fs::Mode,
     process::{
-        Pid, Resource, Rlimit, Signal, chdir, getpid, getppid, getrlimit, nice,
+        Pid, Resource, Rlimit, Signal, chdir, getpid, getppid, getrlimit, ioctl_tiocsctty, nice,
         set_parent_process_death_signal, setrlimit, setsid, umask,
     },
-    thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs},
+    thread::{
+        CapabilitySet, CapabilitySets, LinkNameSpaceType, move_into_link_name_space, set_capabilities,
+        set_no_new_privs,
+    },
 };
+use seccompiler::BpfProgram;
 
 use crate::{
-    Limits, become_user,
+    Fence, Limits, become_user,
     session_dir::WORKSPACE,
-    sys,
+    sockets, sys,
     wire::{self, Failure, Plan, Step},
 };
 
@@ -32,14 +39,25 @@ const OOM_SCORE_ADJUSTMENT: &str = "1000";
 const NICENESS: i32 = 3;
 
 /// The launcher keeps no copy of `stdio`.
-pub fn spawn(plan: &Plan, [stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<Pid, Failure> {
-    let ruleset = plan.policy.as_ref().map(|policy| policy.ruleset(&plan.root)).transpose();
+pub fn spawn(
+    plan: &Plan,
+    [stdin, stdout, stderr]: [OwnedFd; 3],
+    namespace: Option<OwnedFd>,
+) -> Result<Pid, Failure> {
+    let only_port = plan.network.port_behind(Fence::Landlock);
+    if only_port.is_some() && plan.policy.is_none() {
+        return Err("the kernel has no Landlock").step("close the network");
+    }
+    let ruleset = plan.policy.as_ref().map(|policy| policy.ruleset(&plan.root, only_port)).transpose();
     let mut confinement = Confinement {
         launcher: getpid(),
         uid: plan.uid,
         limits: plan.limits,
         workspace: plan.root.join(WORKSPACE),
         ruleset: ruleset.step("build the Landlock rules")?,
+        socket_filter: only_port.map(|_| sockets::filter()).transpose().step("build the socket filter")?,
+        namespace,
+        has_terminal: plan.has_terminal,
     };
     // The standard library carries only an error number back from the child.
     let (mut explanations, mut explain) = io::pipe().step("create a pipe")?;
@@ -73,11 +91,21 @@ struct Confinement {
     limits: Limits,
     workspace: PathBuf,
     ruleset: Option<RulesetCreated>,
+    socket_filter: Option<BpfProgram>,
+    namespace: Option<OwnedFd>,
+    has_terminal: bool,
 }
 
 impl Confinement {
     fn apply(&mut self) -> Result<(), Failure> {
         setsid().step("leave the terminal's session")?;
+        if self.has_terminal {
+            ioctl_tiocsctty(io::stdin()).step("take the terminal")?;
+        }
+        if let Some(namespace) = &self.namespace {
+            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))
+                .step("enter the network namespace")?;
+        }
         sys::reset_signals().step("reset signals")?;
         sys::withhold_descriptors().step("close inherited descriptors")?;
         umask(Mode::RWXG | Mode::RWXO);
@@ -103,6 +131,9 @@ impl Confinement {
             && ruleset.restrict_self().step("apply Landlock")?.ruleset == RulesetStatus::NotEnforced
         {
             return Err("the kernel enforces none of the rules").step("apply Landlock");
+        }
+        if let Some(filter) = &self.socket_filter {
+            seccompiler::apply_filter(filter).step("filter sockets")?;
         }
         chdir(&self.workspace).step("enter the workspace")?;
 

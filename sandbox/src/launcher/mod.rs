@@ -24,7 +24,7 @@ use rustix::{
 
 use self::{family::Family, watchdog::Watchdog};
 use crate::{
-    Exit, sys,
+    Exit, Fence, sys,
     wire::{self, Failure, Plan, Report, Step},
 };
 
@@ -65,7 +65,7 @@ fn serve(descriptors: Vec<OwnedFd>) -> bool {
     let mut descriptors = descriptors.into_iter();
     let Some(channel) = descriptors.next().map(UnixStream::from) else { return false };
     let mut watchdog = None;
-    let ran = run(&channel, descriptors.by_ref().take(3).collect(), &mut watchdog);
+    let ran = run(&channel, &mut descriptors, &mut watchdog);
     // The uid's lock, held until the last descendant is gone.
     drop(descriptors);
     let went_well = ran.is_ok();
@@ -80,16 +80,24 @@ fn report(mut channel: &UnixStream, report: &Report) {
     let _ = wire::line(report).and_then(|line| channel.write_all(&line));
 }
 
-fn run(channel: &UnixStream, stdio: Vec<OwnedFd>, slot: &mut Option<Watchdog>) -> Result<Exit, Failure> {
+fn run(
+    channel: &UnixStream,
+    descriptors: &mut impl Iterator<Item = OwnedFd>,
+    slot: &mut Option<Watchdog>,
+) -> Result<Exit, Failure> {
+    let stdio: Vec<_> = descriptors.take(3).collect();
     let stdio = stdio.try_into().map_err(|_| "too few arrived").step("receive the pipes")?;
     let mut line = String::new();
     BufReader::new(channel).read_line(&mut line).step("read the command")?;
     let plan: Plan = serde_json::from_str(&line).step("decode the command")?;
+    let namespace =
+        plan.network.port_behind(Fence::Namespace).map(|_| descriptors.next().ok_or("none arrived"));
+    let namespace = namespace.transpose().step("receive the network namespace")?;
 
     // Dropped on every way out of this function, which ends the descendants.
     let mut family = Family::found().step("become a subreaper")?;
     let quota = disk::Quota::measure(&plan).step("measure the session directory")?;
-    let program = confine::spawn(&plan, stdio)?;
+    let program = confine::spawn(&plan, stdio, namespace)?;
     report(channel, &Report::Started);
 
     let mut quota = Some(quota);
