@@ -43,6 +43,9 @@ pub struct Hosts {
     places: Arc<Semaphore>,
 }
 
+/// What a pass has: its hosts, and its latest task.
+type WayOut = (Option<Arc<Hosts>>, Option<Arc<Task>>);
+
 /// A connection's right to be open.
 struct Lease {
     task_ended: CancellationToken,
@@ -67,8 +70,8 @@ pub fn token_digest(request: &Request) -> Option<String> {
     scheme.eq_ignore_ascii_case("basic").then_some(sha256_hex(login.split_once(':')?.1))
 }
 
-/// `pass` is what the request's token has, if the token is known.
-pub async fn serve(pass: Option<(Option<Arc<Hosts>>, Option<Arc<Task>>)>, request: Request) -> Response {
+/// `pass` is None unless the request's token is known.
+pub async fn serve(pass: Option<WayOut>, request: Request) -> Response {
     let Some((hosts, task)) = pass else {
         // Some clients, git among them, send their password only once they are asked.
         let refusal =

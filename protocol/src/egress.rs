@@ -57,6 +57,16 @@ pub enum Enforcement {
 }
 
 impl Egress {
+    /// Whether a runner can hold a program to it. Landlock cannot leave a program its own TCP servers.
+    pub fn is_enforceable(&self, by: Option<Enforcement>, needs_loopback: bool) -> bool {
+        match by {
+            _ if *self == Self::Open => true,
+            Some(Enforcement::Namespace) => true,
+            Some(Enforcement::Landlock) => !needs_loopback,
+            None => false,
+        }
+    }
+
     /// Those that the broker's proxy serves.
     pub fn hosts(&self) -> &[HostRule] {
         if let Self::Hosts(hosts) = self { hosts } else { &[] }

@@ -4,6 +4,7 @@ use anyhow::Context;
 use terret_broker::Pass;
 use terret_protocol::egress::{Egress, Enforcement};
 use terret_protocol::fact::Outcome;
+use terret_protocol::link::Work;
 use terret_sandbox::{Command, Fence, Network};
 
 use crate::Runner;
@@ -33,12 +34,14 @@ pub fn choose(permitted: &[Enforcement]) -> Option<Enforcement> {
 
 impl Runner {
     /// The gateway refuses a task only when it knows that no runner would do.
-    pub(crate) fn check_egress(&self, egress: &Egress) -> Result<(), Outcome> {
-        if *egress == Egress::Open || self.egress.is_some() {
-            return Ok(());
+    pub(crate) fn egress_refusal(&self, Work { setup, terminal, .. }: &Work) -> Option<Outcome> {
+        let needs_loopback =
+            terminal.is_none() && self.bases.definition(&setup.base).is_ok_and(|base| base.needs_loopback);
+        if setup.egress.is_enforceable(self.egress, needs_loopback) {
+            return None;
         }
         let message = "The task's runner cannot enforce the harness's egress, so nothing was started.";
-        Err(Outcome::harness_failed("egress_not_enforced", message))
+        Some(Outcome::harness_failed("egress_not_enforced", message))
     }
 
     /// The network to start `command` on. If any hosts are allowed, its environment is told of the proxy.

@@ -239,7 +239,13 @@ mod as_root {
             let (listed, other) = (Site::start().await, Site::start().await);
             let command = format!("curl -sS {}; curl -sS --noproxy '*' {}", listed.address, other.address);
             for (egress, served) in [(json!("none"), 0), (json!([listed.address]), 1)] {
-                let response = stack.api.complete(task(&harness(&stack, egress).await, &command)).await;
+                let task = task(&harness(&stack, egress).await, &command);
+                // It talks to a server of its own.
+                if (base, means) == ("opencode", "landlock") {
+                    stack.api.try_run(task).await.refused(422, "terret_unsupported_feature");
+                    continue;
+                }
+                let response = stack.api.complete(task).await;
                 let said = json!(items(&response, "function_call_output")).to_string();
                 assert!(said.contains("curl: (7)"), "{means}: {response:#}");
                 assert_eq!((listed.connections(), other.connections()), (served, 0), "{means}: {said}");

@@ -60,7 +60,7 @@ impl Gateway {
         let harness = self.harness(&session.tenant, session.harness_id.as_str()).await?;
         // The base says which of the session's files a checkpoint leaves out.
         let base = self.usable_base(&harness.base).await?;
-        self.dispatcher.check_egress(&harness.settings.egress)?;
+        self.dispatcher.check_egress(&harness.settings.egress, false)?;
         let reach = self.connections.reach(&session.tenant).await?;
         let work = Work {
             setup: Setup {
