@@ -8,6 +8,7 @@ mod betas;
 mod call;
 mod chain;
 mod count;
+mod egress;
 mod estimate;
 mod events;
 mod exchange;

@@ -15,6 +15,7 @@ use futures_util::StreamExt;
 use futures_util::future::Either;
 use parking_lot::Mutex;
 use terret_mcp::Guard;
+use terret_protocol::egress::HostRule;
 use terret_protocol::mcp::McpConnection;
 use terret_protocol::provider::ModelApi;
 use terret_protocol::secret::{Secret, sha256_hex};
@@ -28,7 +29,7 @@ use crate::meter::{Grant, Meter, Task};
 use crate::patience::{Patience, RetryWindows};
 use crate::provider::Providers;
 use crate::route::Route;
-use crate::{call, count, format, mcp};
+use crate::{call, count, egress, format, mcp};
 
 const TOKEN_PREFIX: &str = "terret_pass_";
 const NOT_SERVED: &str = "only inference, token counts and the model list are served here";
@@ -42,6 +43,7 @@ pub struct Broker {
 
 struct Shared {
     origin: String,
+    port: u16,
     providers: Arc<Providers>,
     /// By the token's digest.
     passes: Mutex<HashMap<String, Access>>,
@@ -52,6 +54,7 @@ struct Shared {
 struct Access {
     latest_task: Weak<Task>,
     mcp: mcp::Servers,
+    hosts: Option<Arc<egress::Hosts>>,
 }
 
 impl Broker {
@@ -64,6 +67,7 @@ impl Broker {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let shared = Arc::new(Shared {
             origin: format!("http://{}", listener.local_addr()?),
+            port: listener.local_addr()?.port(),
             providers: Arc::new(Providers::new(guard, patience).map_err(io::Error::other)?),
             passes: Mutex::default(),
         });
@@ -81,6 +85,10 @@ impl Broker {
     /// `http://127.0.0.1:PORT`
     pub fn origin(&self) -> &str {
         &self.shared.origin
+    }
+
+    pub fn port(&self) -> u16 {
+        self.shared.port
     }
 
     /// Where a CLI reaches the MCP server `name`: streamable HTTP, with its pass's token as Bearer.
@@ -128,6 +136,11 @@ impl Pass {
         failures
     }
 
+    /// Makes the broker an HTTP proxy to these hosts, for this token as the password.
+    pub fn allow_hosts(&self, guard: &Guard, hosts: &[HostRule]) {
+        self.update(|access| access.hosts = Some(egress::Hosts::new(guard, hosts)));
+    }
+
     fn update<T>(&self, change: impl FnOnce(&mut Access) -> T) -> Option<T> {
         self.broker.shared.passes.lock().get_mut(&self.token.digest()).map(change)
     }
@@ -147,6 +160,12 @@ fn end(task: Option<Weak<Task>>) {
 }
 
 async fn answer(State(shared): State<Arc<Shared>>, request: Request) -> Response {
+    if egress::is_for_proxy(&request) {
+        let way_out = |access: &Access| (access.hosts.clone(), access.latest_task.upgrade());
+        let found =
+            egress::token_digest(&request).and_then(|digest| shared.passes.lock().get(&digest).map(way_out));
+        return egress::serve(found, request).await;
+    }
     let digests: Vec<_> = tokens(request.headers()).map(sha256_hex).collect();
     let destination = {
         let passes = shared.passes.lock();

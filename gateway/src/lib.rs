@@ -20,6 +20,7 @@ mod sessions;
 mod settings;
 mod store;
 mod tasks;
+mod terminals;
 mod upkeep;
 mod vault;
 mod wakeups;
@@ -75,6 +76,7 @@ pub struct Gateway {
     guard: Guard,
     cluster: Arc<Cluster>,
     passwords: Passwords,
+    viewers: terminals::Viewers,
     connections: Arc<Connections>,
     dispatcher: Arc<Dispatcher>,
     limits: Limits,
@@ -132,6 +134,7 @@ impl Gateway {
             cluster,
             draining: CancellationToken::new(),
             passwords: Passwords::default(),
+            viewers: Default::default(),
             starters: Mutex::default(),
         };
         Ok((Arc::new(gateway), new_key))

@@ -115,6 +115,7 @@ codes! {
     RangeNotSatisfiable = "terret_range_not_satisfiable", 416;
     ModelUnavailable = "model_unavailable", 422;
     UnsupportedBase = "unsupported_base", 422;
+    UnsupportedFeature = "terret_unsupported_feature", 422;
     QuotaExhausted = "quota_exhausted", 429;
     RateLimited = "rate_limited", 429;
     Internal = "terret_internal_error", 500;

@@ -1,6 +1,7 @@
 //! What Terret's processes and clients agree on. Nothing here does I/O.
 
 pub mod checkpoint;
+pub mod egress;
 pub mod error;
 pub mod event;
 pub mod fact;
@@ -14,6 +15,7 @@ pub mod money;
 pub mod provider;
 pub mod response;
 pub mod secret;
+pub mod terminal;
 pub mod text;
 
 use std::time::{SystemTime, UNIX_EPOCH};

@@ -9,12 +9,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::checkpoint::Blob;
+use crate::egress::{Egress, Enforcement};
 use crate::fact::Fact;
 use crate::id::{RequestId, ResponseId, RunnerId, TenantId};
 use crate::mcp::McpConnection;
 use crate::money::Usd;
 use crate::provider::{Connection, ModelApi};
 use crate::response::Warning;
+use crate::terminal::{Attach, Size};
 
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 /// Either end drops a link that is silent for this long.
@@ -59,6 +61,7 @@ pub struct RunnerReport {
     pub separates_tenants: bool,
     /// Whether it has LibreOffice.
     pub converts: bool,
+    pub egress: Option<Enforcement>,
     pub bases: Vec<BaseReport>,
 }
 
@@ -93,6 +96,7 @@ pub enum FromGateway {
         directory: String,
     },
     Convert(Conversion),
+    Attach(Attach),
     /// There is a new connection, in this format.
     Connected(ModelApi),
     Install {
@@ -111,6 +115,9 @@ pub struct BaseReport {
     pub models: Vec<String>,
     /// The longest prompt that it takes.
     pub max_prompt_chars: Option<usize>,
+    /// The CLI connects to a TCP server of its own.
+    #[serde(default)]
+    pub needs_loopback: bool,
     pub capabilities: BaseCapabilities,
     pub state: BaseState,
     /// Why the installation failed, or cannot be used.
@@ -191,6 +198,8 @@ pub struct Work {
     pub timeout_seconds: u64,
     /// The span of the request that made the task, if traces are on.
     pub traceparent: Option<String>,
+    /// Set when the task is a person at a shell, and no CLI is started.
+    pub terminal: Option<Size>,
 }
 
 /// What a CLI is started with. A live process serves the next task only if this is unchanged.
@@ -204,6 +213,8 @@ pub struct Setup {
     #[serde(default)]
     pub disabled_skills: Vec<String>,
     pub disabled_tools: Vec<String>,
+    #[serde(default)]
+    pub egress: Egress,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,6 @@ use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use terret_protocol::internal::LINK;
 use terret_protocol::link::MAX_MESSAGE_BYTES;
 use terret_protocol::secret::Secret;
 use tokio::net::TcpStream;
@@ -50,9 +49,9 @@ impl GatewayApi {
         Ok(Self { url: url.as_str().trim_end_matches('/').to_owned(), token, tls: Arc::new(tls), http })
     }
 
-    pub(crate) async fn dial(&self) -> anyhow::Result<Socket> {
+    pub(crate) async fn dial(&self, route: &str) -> anyhow::Result<Socket> {
         let request =
-            ClientRequestBuilder::new(format!("{}{LINK}", self.url.replacen("http", "ws", 1)).parse()?)
+            ClientRequestBuilder::new(format!("{}{route}", self.url.replacen("http", "ws", 1)).parse()?)
                 .with_header("authorization", format!("Bearer {}", self.token.expose()));
         let limit = Some(MAX_MESSAGE_BYTES);
         let config = WebSocketConfig::default().max_message_size(limit).max_frame_size(limit);

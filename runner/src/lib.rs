@@ -4,6 +4,7 @@ mod agent;
 mod bases;
 mod conversion;
 mod drivers;
+mod egress;
 mod gateway_api;
 mod lease;
 mod link;
@@ -11,6 +12,7 @@ mod session;
 mod settings;
 mod spool;
 mod sweep;
+mod terminal;
 mod workspace;
 
 use std::ffi::OsString;
@@ -23,6 +25,7 @@ use std::time::Duration;
 use anyhow::Context;
 use terret_broker::Broker;
 use terret_mcp::Guard;
+use terret_protocol::egress::Enforcement;
 use terret_protocol::fact::{Outcome, WorkspaceState};
 use terret_protocol::id::RunnerId;
 use terret_sandbox::{Cell, Sandbox};
@@ -34,6 +37,7 @@ pub use crate::gateway_api::GatewayApi;
 use crate::session::Sessions;
 pub use crate::settings::Settings;
 use crate::spool::Spool;
+use crate::terminal::Terminals;
 use crate::workspace::{AtWork, BuiltInSkills};
 
 /// How long a runner that is stopping waits for its tasks to be saved and the gateway to hear of it.
@@ -66,6 +70,8 @@ struct Runner {
     sessions_dir: PathBuf,
     guard: Guard,
     converter: Option<Converter>,
+    egress: Option<Enforcement>,
+    terminals: Terminals,
     /// Told of each new link.
     linked: Notify,
 }
@@ -123,6 +129,8 @@ pub async fn run(
         spool: Arc::new(Spool::new(settings.max_spool_bytes)),
         sessions: Sessions::default(),
         converter: Converter::find(&settings.session_path),
+        egress: egress::choose(&settings.egress_enforcement),
+        terminals: Terminals::default(),
         linked: Notify::new(),
         sessions_dir,
         guard,

@@ -72,12 +72,13 @@ impl Link {
 
     async fn greet(&self, link: i64) -> anyhow::Result<Socket> {
         let runner = &self.runner;
-        let mut socket = runner.gateway.dial().await?;
+        let mut socket = runner.gateway.dial(terret_protocol::internal::LINK).await?;
         let report = RunnerReport {
             capacity: runner.settings.max_running_tasks,
             leaving: runner.spool.is_leaving(),
             separates_tenants: runner.sandbox.isolation().own_user,
             converts: runner.converter.is_some(),
+            egress: runner.egress,
             bases: runner.bases.reports(),
         };
         let (incarnation, tasks) = (self.incarnation.clone(), runner.spool.link_up());
@@ -127,6 +128,9 @@ impl Link {
                 FromGateway::Forget { task } => runner.spool.forget(&task),
                 FromGateway::Discard { directory } => runner.sessions.discard(runner, directory),
                 FromGateway::Convert(conversion) => _ = tokio::spawn(convert(runner.clone(), conversion)),
+                FromGateway::Attach(attach) => {
+                    _ = tokio::spawn(crate::terminal::view(runner.clone(), attach))
+                }
                 FromGateway::Connected(api) => runner.bases.install_in_background(&[api]),
                 FromGateway::Install { base } => runner.bases.install_on_request(&base),
                 FromGateway::Welcome { .. } => bail!("it sent a second welcome"),

@@ -62,6 +62,12 @@ pub struct Settings {
     /// Files and directories of one session that a checkpoint can hold
     #[arg(long, value_name = "N", default_value_t = 500_000)]
     pub max_session_files: usize,
+    /// How a harness's egress may be enforced, separated by commas; the first that works here is used
+    #[arg(long, value_name = "MEANS", value_delimiter = ',', default_value = "namespace,landlock")]
+    pub egress_enforcement: Vec<terret_protocol::egress::Enforcement>,
+    /// How long a terminal stays open with nobody connected
+    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    pub abandoned_terminal_seconds: u32,
     /// The PATH that sessions get
     #[arg(long, value_name = "PATH", default_value = crate::DEFAULT_SESSION_PATH)]
     pub session_path: String,

@@ -24,6 +24,7 @@ const SHOWN: &[(&str, &str)] = &[
     ("Skills", "skills"),
     ("MCP servers", "mcpServers"),
     ("Disabled tools", "disabledTools"),
+    ("Egress", "egress"),
     ("Max steps", "maxStep"),
     ("Max cost (USD)", "maxCostUsd"),
     ("Timeout (s)", "timeoutSeconds"),

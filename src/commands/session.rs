@@ -63,6 +63,8 @@ enum Action {
         #[arg(long, help_heading = PER_CALL)]
         revoke: bool,
     },
+    /// Open a shell in a session's workspace, or take over the one that is open
+    Terminal { session: String },
     /// Stop a session's running task
     Cancel { session: String },
     /// Erase a session, with its conversation and files
@@ -118,6 +120,7 @@ impl Action {
                 }
                 remote.show(&share, |share| format!("{}\n", text(&share["url"])))
             }
+            Self::Terminal { session } => super::remote::shell::attach(client, session).await,
             Self::Cancel { session } => {
                 let answer = client.call(Method::POST, &["sessions", session, "cancel"], None).await?;
                 remote.show(&answer, |answer| details(answer, &[("Status", "status")]))

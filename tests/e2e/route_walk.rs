@@ -60,6 +60,7 @@ const ROWS: &[Row] = &[
     Row("GET /v1/sessions?harness={harness}", "read", Own, ""),
     Row("GET /v1/sessions/{session}", "read", Hidden, ""),
     Row("GET /v1/sessions/{session}/turns", "read", Hidden, ""),
+    Row("GET /v1/sessions/{session}/terminal", "manage", Hidden, ""),
     Row("PATCH /v1/sessions/{session}", "run", Hidden, r#"{"title":"Renamed"}"#),
     Row("POST /v1/sessions/{busy_session}/cancel", "run", Hidden, ""),
     Row("DELETE /v1/sessions/{session}", "run", Hidden, ""),

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::response::Response;
 use serde::Serialize;
 use serde_json::Value;
+use terret_protocol::egress::Egress;
 use terret_protocol::error::ErrorCode;
 use terret_protocol::event::Event;
 use terret_protocol::id::{HarnessId, ResponseId, SessionId, TenantId};
@@ -42,6 +43,7 @@ pub struct HarnessView {
     timeout_seconds: Option<u32>,
     max_cost_usd: Option<Usd>,
     connections: Vec<String>,
+    egress: Egress,
     /// Unix milliseconds.
     created_at: i64,
 }
@@ -72,6 +74,7 @@ async fn view(
         timeout_seconds: settings.timeout_seconds,
         max_cost_usd: settings.max_cost_usd,
         connections: settings.connections,
+        egress: settings.egress,
         created_at: created_at_ms,
     }
 }

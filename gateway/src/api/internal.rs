@@ -39,6 +39,7 @@ pub fn routes() -> Router<Arc<Gateway>> {
         .route(internal::UPLOAD_BLOBS, post(upload_blobs))
         .route(internal::DOWNLOAD_BLOBS, post(download_blobs))
         .route(internal::ALLOWANCE, post(allowance))
+        .route(terret_protocol::terminal::ROUTE, get(super::terminal::from_runner))
         .route(internal::ORPHANS, post(orphans))
         .route(internal::CONVERSION, get(document).put(converted).delete(not_converted))
         .layer(DefaultBodyLimit::max(MAX_MESSAGE_BYTES))
@@ -57,7 +58,7 @@ async fn link(
 }
 
 /// The task of the attempt in the path, which must be under way.
-struct Running(Task);
+pub(super) struct Running(pub Task);
 
 impl FromRequestParts<Arc<Gateway>> for Running {
     type Rejection = Error;

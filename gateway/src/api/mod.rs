@@ -27,6 +27,7 @@ mod shares;
 mod sign_in;
 mod sse;
 mod tenants;
+mod terminal;
 pub mod tls;
 mod usage;
 mod users;
@@ -69,6 +70,7 @@ fn routes() -> OpenApiRouter<Arc<Gateway>> {
         .routes(routes!(sessions::delete_trace))
         .routes(routes!(sessions::turns))
         .routes(routes!(sessions::cancel))
+        .routes(routes!(terminal::connect))
         .routes(routes!(shares::create, shares::read, shares::revoke))
         .routes(routes!(shares::view))
         .routes(routes!(shares::content))

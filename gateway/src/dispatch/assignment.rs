@@ -63,6 +63,9 @@ impl Dispatcher {
         bare: Assignment,
         Means { harness, reach, budgeted }: Means<'_>,
     ) -> store::Result<Result<Assignment, Outcome>> {
+        if bare.work.terminal.is_some() {
+            return Ok(Ok(bare));
+        }
         let mut assignment = Assignment { budgeted, ..bare };
         let Assignment { tenant, chain, mcp, warnings, work, .. } = &mut assignment;
         if let Some(base) = self.bases().await.iter().find(|base| base.id == work.setup.base) {

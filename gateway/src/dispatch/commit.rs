@@ -35,7 +35,7 @@ impl Dispatcher {
                 crate::monitoring::note_model_call(call);
             }
         }
-        if fold.is_finished() {
+        if fold.is_finished() && !task.is_terminal {
             count_ending(task, fold.response());
         } else if facts.iter().any(|fact| matches!(fact, Fact::ModelCall(_))) {
             self.cluster.announce(Signal::Spending(task.tenant.clone()));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
+use terret_protocol::egress::Enforcement;
 use terret_protocol::error::ErrorCode;
 use terret_protocol::fact::Outcome;
 use terret_protocol::id::RunnerId;
@@ -39,6 +40,8 @@ pub struct RunnerStatus {
     pub separates_tenants: bool,
     /// Whether it can make PDFs of documents.
     pub previews: bool,
+    /// How it enforces a harness's `egress`; null if it cannot.
+    pub egress: Option<Enforcement>,
     pub bases: BTreeMap<String, BaseState>,
 }
 
@@ -54,6 +57,7 @@ impl RunnerStatus {
             lease_expires_at: runner.lease_expires_at_ms / 1000,
             separates_tenants: report.separates_tenants,
             previews: report.converts,
+            egress: report.egress,
             bases: report.bases.into_iter().map(|base| (base.id, base.state)).collect(),
         }
     }

@@ -5,6 +5,7 @@
 mod assignment;
 mod board;
 mod commit;
+mod egress;
 mod fleet;
 mod leases;
 mod link;

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 use serde_json::Value;
+use terret_protocol::egress::Egress;
 use terret_protocol::error::ErrorCode;
 use terret_protocol::id::HarnessId;
 use terret_protocol::link::BaseReport;
@@ -48,6 +49,7 @@ pub struct HarnessWrite {
     max_cost_usd: Option<Usd>,
     /// The names of the only connections to use, in the order to try them.
     connections: Option<Vec<String>>,
+    egress: Option<Egress>,
 }
 
 /// Lets a harness be written back as it was read. Where both spellings are there, the added one wins.
@@ -123,6 +125,7 @@ impl Gateway {
             max_step: request.max_step.map(NonZeroU32::get),
             timeout_seconds: request.timeout_seconds.map(NonZeroU32::get),
             max_cost_usd: request.max_cost_usd,
+            egress: request.egress.unwrap_or_default(),
             connections: self
                 .connections
                 .existing_chain(&actor.tenant, "connections", request.connections.unwrap_or_default())

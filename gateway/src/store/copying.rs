@@ -11,7 +11,8 @@ use super::schema::{Schema, Table};
 use super::{Result, Store};
 
 /// These describe processes and objects that a restored Terret will not have.
-const TRANSIENT: &[&str] = &["backups", "conversions", "restores", "runner_orders", "runners", "trash"];
+const TRANSIENT: &[&str] =
+    &["backups", "conversions", "restores", "runner_orders", "runners", "terminal_mail", "trash"];
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 use terret_protocol::checkpoint::Blob;
+use terret_protocol::egress::Egress;
 use terret_protocol::id::{HarnessId, TenantId};
 use terret_protocol::mcp::Transport;
 use terret_protocol::money::Usd;
@@ -36,6 +37,7 @@ pub struct HarnessSettings {
     pub max_cost_usd: Option<Usd>,
     /// Its chain, by name.
     pub connections: Vec<String>,
+    pub egress: Egress,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

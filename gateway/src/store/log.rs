@@ -130,7 +130,7 @@ impl Store {
             .iter()
             .filter_map(|fact| if let Fact::ModelCall(call) = fact { Some(call) } else { None })
             .collect();
-        if finished || !calls.is_empty() {
+        if finished && !task.is_terminal || !calls.is_empty() {
             let cost = usage::add(&mut write, task, &response.model, &calls, finished).await?;
             let settled =
                 matches!(facts.last(), Some(Fact::Ended(end)) if end.by_runner) && !task.may_have_run();
@@ -231,6 +231,9 @@ async fn finish(write: &mut Write, task: &Task, response: &Response) -> Result<(
 }
 
 async fn set_status(write: &mut Write, task: &Task, status: Status) -> Result<()> {
+    if task.is_terminal {
+        return super::terminals::note_closing(write, task).await;
+    }
     let values = [task.session_id.as_str().into(), status.as_str().into(), now_ms().into()];
     write.defer("UPDATE sessions SET status = $2, updated_at = $3 WHERE id = $1", values).await
 }

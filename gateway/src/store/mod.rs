@@ -30,6 +30,7 @@ pub mod sessions;
 mod sign_ins;
 pub mod tasks;
 pub mod tenants;
+mod terminals;
 #[cfg(test)]
 mod tests;
 pub mod usage;

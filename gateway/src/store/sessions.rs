@@ -192,7 +192,8 @@ impl Store {
     /// Some of the sessions that have had no task since that time.
     pub async fn idle_sessions_of_any_tenant(&self, since_ms: i64) -> Result<Vec<Session>> {
         let idle = sqlx::query(
-            "SELECT * FROM sessions WHERE status <> 'expired' AND status <> 'in_progress' AND updated_at < $1 LIMIT 100",
+            "SELECT * FROM sessions WHERE status <> 'expired' AND status <> 'in_progress' AND updated_at < $1
+             AND NOT EXISTS (SELECT 1 FROM tasks WHERE session_id = sessions.id AND finished_at IS NULL) LIMIT 100",
         );
         all(idle.bind(since_ms).fetch_all(&self.pool).await?, read)
     }

@@ -20,6 +20,8 @@ pub struct Task {
     pub harness_position: u64,
     pub request_digest: Option<String>,
     pub visibility: Visibility,
+    /// A person at a shell, which is no turn.
+    pub is_terminal: bool,
     pub cancel_requested: bool,
     pub fact_count: u64,
     /// The runner of the current attempt.
@@ -64,7 +66,8 @@ pub enum Visibility {
 }
 
 pub(super) fn read(row: &AnyRow) -> Result<Task> {
-    let (before, after) = (row.count("checkpoint_before")?, row.try_get::<Option<i64>, _>("checkpoint_after")?);
+    let (before, after) =
+        (row.count("checkpoint_before")?, row.try_get::<Option<i64>, _>("checkpoint_after")?);
     Ok(Task {
         checkpoints: (before, after.map_or(before, |after| after as u64)),
         id: row.id("id")?,
@@ -80,6 +83,7 @@ pub(super) fn read(row: &AnyRow) -> Result<Task> {
             "expired" => Visibility::Expired,
             _ => Visibility::Deleted,
         },
+        is_terminal: row.count("is_terminal")? > 0,
         cancel_requested: row.count("cancel_requested")? > 0,
         fact_count: row.count("fact_count")?,
         runner: row.optional_id("runner_id")?,

@@ -99,6 +99,7 @@ impl Gateway {
         let harness =
             self.choose_harness(&reach, session.as_ref(), &metadata, request.model.as_deref()).await?;
         let base = self.usable_base(&harness.base).await?;
+        self.dispatcher.check_egress(&harness.settings.egress, base.needs_loopback)?;
         reach.check()?;
         let budgeted = self.check_quotas(caller, &reach.tenant).await?;
 
@@ -165,9 +166,10 @@ impl Gateway {
                 self.cluster.announce(Signal::Arrival(harness.id));
                 Ok(task)
             }
-            Acceptance::Conflict => {
-                Err(Error::new(ErrorCode::SessionBusy, "A task is already running in this session."))
-            }
+            Acceptance::Conflict => Err(Error::new(
+                ErrorCode::SessionBusy,
+                "This session has a running task or an open terminal.",
+            )),
             Acceptance::FileGone => {
                 Err(Error::new(ErrorCode::FileNotFound, "A file of this task has just been deleted."))
             }
@@ -265,6 +267,7 @@ impl Gateway {
                 skills,
                 disabled_skills: disabled.map(|skill| skill.name.clone()).collect(),
                 disabled_tools: settings.disabled_tools.clone(),
+                egress: settings.egress.clone(),
             },
             attachments: Vec::new(),
             prompt,
@@ -274,6 +277,7 @@ impl Gateway {
             max_cost_usd: request.max_cost_usd.or(settings.max_cost_usd),
             timeout_seconds: timeout_seconds.into(),
             traceparent: terret_telemetry::traceparent(),
+            terminal: None,
         })
     }
 }

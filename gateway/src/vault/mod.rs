@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 use terret_protocol::id::TenantId;
 use terret_protocol::secret::Secret;
 
+pub use self::ring::Key;
 use self::ring::Ring;
 pub use self::source::MasterKeys;
 use crate::error::{Error, Result};

@@ -4,6 +4,7 @@ mod address;
 mod policy;
 #[cfg(test)]
 mod tests;
+mod tunnel;
 
 use std::error::Error as _;
 use std::time::Duration;

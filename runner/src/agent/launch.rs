@@ -113,13 +113,14 @@ impl Agent {
             conversation,
             acp: definition.acp.clone(),
         });
-        let command = Command {
+        let mut command = Command {
             program: runner.bases.executable(&setup.base)?,
             args: recipe.args.into_iter().chain(driver.args()).collect(),
             env: runner.environment(cell).into_iter().chain(recipe.env).collect(),
         };
         let tool_names = ToolNames::new(definition, &endpoints)?;
-        let (process, pipes) = cell.spawn(command).await?;
+        let network = runner.fence(&setup.egress, &pass, &mut command)?;
+        let (process, pipes) = cell.spawn_on(command, network).await?;
 
         let (input, messages) = mpsc::channel(MAX_UNREAD_MESSAGES);
         tokio::spawn(write_input(pipes.stdin, messages));

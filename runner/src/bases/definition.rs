@@ -53,6 +53,8 @@ pub struct Definition {
     #[serde(default)]
     pub command_guard: String,
     pub max_prompt_chars: Option<usize>,
+    #[serde(default)]
+    pub needs_loopback: bool,
     /// How it begins the names of `${server}`'s tools.
     #[serde(default = "usual_mcp_prefix")]
     pub mcp_prefix: String,

@@ -122,6 +122,7 @@ impl Bases {
                 api: definition.api,
                 models: definition.models.clone(),
                 max_prompt_chars: definition.max_prompt_chars,
+                needs_loopback: definition.needs_loopback,
                 capabilities: definition.capabilities(),
                 state,
                 problem,

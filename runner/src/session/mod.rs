@@ -9,6 +9,7 @@ mod opening;
 mod recovery;
 mod spares;
 mod startup;
+mod terminal;
 mod turn;
 mod witness;
 

@@ -59,6 +59,8 @@ impl<'a> Turn<'a> {
         self.warn(self.assignment.warnings.clone());
         let outcome = match self.assignment.recover_from {
             Some(_) => self.recover(session).await,
+            None if let Some(refusal) = session.runner.egress_refusal(&self.assignment.work) => refusal,
+            None if let Some(size) = self.assignment.work.terminal => self.host_terminal(session, size).await,
             None => match self.open(session).await {
                 Ok(ready) => self.converse(session, ready).await,
                 Err(outcome) => outcome,

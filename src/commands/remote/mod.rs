@@ -1,6 +1,7 @@
 //! What the commands that talk to a server have in common.
 
 pub mod saving;
+pub mod shell;
 pub mod terminal;
 pub mod text_file;
 
