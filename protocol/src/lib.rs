@@ -2,6 +2,7 @@
 
 pub mod approval;
 pub mod checkpoint;
+pub mod egress;
 pub mod error;
 pub mod event;
 pub mod fact;
@@ -16,6 +17,7 @@ pub mod provider;
 pub mod question;
 pub mod response;
 pub mod secret;
+pub mod terminal;
 pub mod text;
 
 use std::time::{SystemTime, UNIX_EPOCH};

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::approval::{Decision, Policy};
 use crate::checkpoint::Blob;
+use crate::egress::{Egress, Enforcement};
 use crate::fact::Fact;
 use crate::id::{InputRequestId, RequestId, ResponseId, RunnerId, SteerId, TenantId};
 use crate::mcp::McpConnection;
@@ -17,6 +18,7 @@ use crate::money::Usd;
 use crate::provider::{Connection, ModelApi};
 use crate::response::Warning;
 use crate::secret::Secret;
+use crate::terminal::{Attach, Size};
 
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 /// Either end drops a link that is silent for this long.
@@ -61,6 +63,7 @@ pub struct RunnerReport {
     pub separates_tenants: bool,
     /// Whether it has LibreOffice.
     pub converts: bool,
+    pub egress: Option<Enforcement>,
     pub bases: Vec<BaseReport>,
 }
 
@@ -100,6 +103,7 @@ pub enum FromGateway {
         directory: String,
     },
     Convert(Conversion),
+    Attach(Attach),
     /// There is a new connection, in this format.
     Connected(ModelApi),
     Install {
@@ -126,6 +130,9 @@ pub struct BaseReport {
     pub models: Vec<String>,
     /// The longest prompt that it takes.
     pub max_prompt_chars: Option<usize>,
+    /// The CLI connects to a TCP server of its own.
+    #[serde(default)]
+    pub needs_loopback: bool,
     pub capabilities: BaseCapabilities,
     pub state: BaseState,
     /// Why the installation failed, or cannot be used.
@@ -220,6 +227,8 @@ pub struct Work {
     pub schema: Option<serde_json::Value>,
     /// The span of the request that made the task, if traces are on.
     pub traceparent: Option<String>,
+    /// Set when the task is a person at a shell, and no CLI is started.
+    pub terminal: Option<Size>,
 }
 
 /// What a CLI is started with. A live process serves the next task only if this is unchanged.
@@ -236,6 +245,8 @@ pub struct Setup {
     /// Whether the CLI asks before its tool calls.
     #[serde(default)]
     pub asks_permission: bool,
+    #[serde(default)]
+    pub egress: Egress,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

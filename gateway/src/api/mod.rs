@@ -31,6 +31,7 @@ mod sign_in;
 mod sse;
 mod steer;
 mod tenants;
+mod terminal;
 pub mod tls;
 mod usage;
 mod users;
@@ -83,6 +84,7 @@ fn routes() -> OpenApiRouter<Arc<Gateway>> {
         .routes(routes!(sessions::delete_trace))
         .routes(routes!(sessions::turns))
         .routes(routes!(sessions::cancel))
+        .routes(routes!(terminal::connect))
         .routes(routes!(shares::create, shares::read, shares::revoke))
         .routes(routes!(shares::view))
         .routes(routes!(shares::content))

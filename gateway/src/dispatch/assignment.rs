@@ -67,6 +67,9 @@ impl Dispatcher {
         work: Work,
         Means { harness, reach, budgeted }: Means<'_>,
     ) -> store::Result<Result<Assignment, Outcome>> {
+        if work.terminal.is_some() {
+            return Ok(Ok(bare(task, session, work, None)));
+        }
         let sealed =
             if session.has_secrets { self.store.secret_answers(&session).await? } else { Vec::new() };
         let open = |(question, sealed): (_, String)| {

@@ -19,6 +19,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("upkeep", include_str!("../../migrations/0002_upkeep.sql")),
     ("control", include_str!("../../migrations/0003_control.sql")),
     ("webhooks", include_str!("../../migrations/0005_webhooks.sql")),
+    ("terminal", include_str!("../../migrations/0006_terminal.sql")),
 ];
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 

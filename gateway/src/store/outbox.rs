@@ -85,6 +85,7 @@ pub(super) async fn enqueue(
 
 pub(super) async fn enqueue_ending(write: &mut Write, task: &Task, status: Status) -> Result<()> {
     let kind = match status {
+        _ if task.is_terminal => return Ok(()),
         Status::InProgress => return Ok(()),
         Status::Completed => EventType::ResponseCompleted,
         Status::Failed => EventType::ResponseFailed,

@@ -120,6 +120,7 @@ impl Gateway {
             .approvals
             .iter()
             .try_for_each(|policy| crate::approvals::check_support(policy, &base))?;
+        self.dispatcher.check_egress(&harness.settings.egress, base.needs_loopback)?;
         reach.check()?;
         let budgeted = self.check_quotas(caller, &reach.tenant).await?;
 
@@ -323,6 +324,7 @@ impl Gateway {
                 disabled_skills: disabled.map(|skill| skill.name.clone()).collect(),
                 disabled_tools: settings.disabled_tools.clone(),
                 asks_permission: settings.approvals.is_some(),
+                egress: settings.egress.clone(),
             },
             attachments: Vec::new(),
             prompt,
@@ -335,6 +337,7 @@ impl Gateway {
             approvals: settings.approvals.clone(),
             schema: request.text.as_ref().map_or(Ok(None), |text| text.schema())?,
             traceparent: terret_telemetry::traceparent(),
+            terminal: None,
         })
     }
 }

@@ -14,6 +14,7 @@ mod recovery;
 mod secrets;
 mod spares;
 mod startup;
+mod terminal;
 mod turn;
 mod typed;
 mod witness;

@@ -36,6 +36,8 @@ impl<'a> Turn<'a> {
         self.warn(self.assignment.warnings.clone());
         let outcome = match self.assignment.recover_from {
             Some(_) => self.recover(session).await,
+            None if let Some(refusal) = session.runner.egress_refusal(&self.assignment.work) => refusal,
+            None if let Some(size) = self.assignment.work.terminal => self.host_terminal(session, size).await,
             None => {
                 self.reporter.report(Fact::Configured(self.configuration(&session.runner)));
                 converse(&self, session).await.unwrap_or_else(|outcome| outcome)
