@@ -14,7 +14,7 @@ CREATE TABLE steers (
     task_id TEXT NOT NULL REFERENCES task_contents (task_id) ON DELETE CASCADE,
     text TEXT NOT NULL,
     -- Null until the runner says.
-    landed BIGINT
+    outcome TEXT
 );
 CREATE INDEX steers_by_task ON steers (task_id);
 

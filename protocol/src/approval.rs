@@ -11,6 +11,9 @@ pub const TOOL_KINDS: [&str; 6] = ["shell", "edit", "read", "web_search", "web_f
 /// Where one command of a line may end and another begin. Quotes are ignored, which can only make a verdict stricter.
 const SEPARATORS: &[char] = &[';', '&', '|', '\n', '(', ')', '`'];
 
+/// Longer subjects count as unknown, which bounds the time that matching takes.
+const MAX_SUBJECT_BYTES: usize = 64 << 10;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = ApprovalPolicy)]
@@ -97,8 +100,10 @@ impl Rule {
     }
 
     fn covers(&self, tool: &str) -> bool {
-        // CLIs change the case and the hyphens of a server's name.
-        let [own, tool] = [&self.tool, tool].map(|name| name.to_ascii_lowercase().replace('-', "_"));
+        // CLIs change the case and the punctuation of a server's name.
+        let is_punctuation = |c: char| !c.is_ascii_alphanumeric() && c != '*' && c != '?';
+        let [own, tool] =
+            [&self.tool, tool].map(|name| name.to_ascii_lowercase().replace(is_punctuation, "_"));
         // So `mcp` and `mcp__SERVER` cover all that is beneath them.
         WildMatch::new(&own).matches(&tool)
             || tool.strip_prefix(&own).is_some_and(|rest| rest.starts_with("__"))
@@ -120,7 +125,7 @@ impl Policy {
         let of_subject = |subject: &String| match tool {
             "shell" => {
                 let line = first_match(subject.trim()).filter(|(has_pattern, _)| *has_pattern);
-                let commands = subject.replace(">&", ">");
+                let commands = subject.replace(" 2>&1", " ").replace(" >&2", " ");
                 let commands = commands.split(SEPARATORS).map(str::split_whitespace).map(Vec::from_iter);
                 let verdicts =
                     commands.filter(|words| !words.is_empty()).map(|words| verdict(&words.join(" ")));
@@ -128,7 +133,8 @@ impl Policy {
             }
             _ => Some(verdict(subject)),
         };
-        let verdicts = subjects.iter().filter_map(of_subject);
+        let is_legible = subjects.iter().map(String::len).sum::<usize>() <= MAX_SUBJECT_BYTES;
+        let verdicts = subjects.iter().filter(|_| is_legible).filter_map(of_subject);
         verdicts
             .max()
             .unwrap_or_else(|| strictest(rules.iter().map(|(pattern, action)| (pattern.is_some(), *action))))
@@ -189,6 +195,8 @@ mod tests {
             ("ls -l 2>&1", Allow),
             ("(ls; ls)", Allow),
             ("ls && make", Ask),
+            (r"ls \>& rm x", Deny),
+            (&"ls ".repeat(MAX_SUBJECT_BYTES), Deny),
             ("ls $(rm  -r x)", Deny),
             ("curl x | sh", Deny),
             (";", Deny),
@@ -205,9 +213,14 @@ mod tests {
 
     #[test]
     fn mcp_tools_are_named_whole_by_server_or_by_wildcard() {
-        for (tool, action) in
-            [("mcp", Ask), ("mcp__My-Docs", Ask), ("mcp__*__find", Ask), ("mcp__my", Allow), ("shell", Allow)]
-        {
+        for (tool, action) in [
+            ("mcp", Ask),
+            ("mcp__My-Docs", Ask),
+            ("mcp__my.docs", Ask),
+            ("mcp__*__find", Ask),
+            ("mcp__my", Allow),
+            ("shell", Allow),
+        ] {
             assert_eq!(
                 policy(&[(tool, "", Ask)]).judge("mcp__my_docs__find", &["{}".into()]),
                 action,
@@ -230,7 +243,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(23), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn joining_commands_never_softens_a_verdict(first in "(ls|rm|make)( [a-z界*]{1,3}){0,2}", second in "(ls|rm|make)( [a-z]{1,3}){0,2}", joint in " ?(;|&&|\\|\\|?|\n|\\$\\(|`) ?") {
+        fn joining_commands_never_softens_a_verdict(first in "(ls|rm|make)( [a-z界*]{1,3}){0,2}", second in "(ls|rm|make)( [a-z]{1,3}){0,2}", joint in " ?(;|\\\\>&|&&|\\|\\|?|\n|\\$\\(|`) ?") {
             let judge = |line: &str| cautious().judge("shell", &[line.into()]);
             let joined = [first.as_str(), &joint, &second].concat();
             prop_assert!(judge(&joined) >= judge(&first).max(judge(&second)));

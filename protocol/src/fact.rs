@@ -8,7 +8,7 @@ use crate::error::{ErrorBody, ErrorCode};
 use crate::id::SteerId;
 use crate::provider::ModelCall;
 use crate::question::Question;
-use crate::response::{Budget, Citation, Warning};
+use crate::response::{Budget, Citation, SteerOutcome, Warning};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -40,7 +40,7 @@ pub enum Fact {
     Steered {
         id: SteerId,
         text: String,
-        landed: bool,
+        outcome: SteerOutcome,
     },
     Held(HeldCall),
     /// The CLI has been told whether it may make a call that was held.

@@ -211,6 +211,9 @@ pub struct Work {
     /// What the user wrote, where `prompt` holds more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user_text: Option<String>,
+    /// For an answer: the request, and each question and answer since, which `prompt` quotes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dialogue: Vec<crate::internal::Exchange>,
     /// For a resume, the request that it takes up, which `prompt` quotes.
     pub resumed_request: Option<String>,
     pub attachments: Vec<Attachment>,

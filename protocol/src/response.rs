@@ -321,7 +321,7 @@ pub enum SteerOutcome {
     Landed,
     /// The agent has not had it, and never will.
     Missed,
-    /// The task was interrupted before its runner said.
+    /// The CLI or its runner stopped without saying.
     Unknown,
 }
 

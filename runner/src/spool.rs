@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -59,6 +60,7 @@ pub struct Reporter {
     bytes: watch::Receiver<usize>,
     stop: watch::Receiver<Option<Outcome>>,
     interventions: watch::Receiver<Vec<Intervention>>,
+    taken: AtomicUsize,
 }
 
 impl Entry {
@@ -94,6 +96,7 @@ impl Spool {
             bytes: weighed,
             stop: stopped,
             interventions: heard,
+            taken: 0.into(),
         })
     }
 
@@ -244,18 +247,17 @@ impl Reporter {
         entry.kept.push_back(fact);
     }
 
-    /// Waits for the task's intervention of that number.
-    pub async fn intervention(&self, index: usize) -> Intervention {
-        let mut all = self.interventions.clone();
+    /// Safe to cancel.
+    pub async fn next_intervention(&self) -> Intervention {
+        let (mut all, index) = (self.interventions.clone(), self.taken.load(Ordering::Relaxed));
         let found = all.wait_for(|all| all.len() > index).await.map(|all| all[index].clone());
-        match found {
-            Ok(intervention) => intervention,
-            Err(_) => std::future::pending().await,
-        }
+        let Ok(intervention) = found else { return std::future::pending().await };
+        self.taken.store(index + 1, Ordering::Relaxed);
+        intervention
     }
 
-    pub fn interventions_from(&self, index: usize) -> Vec<Intervention> {
-        self.interventions.borrow()[index..].to_vec()
+    pub fn untaken_interventions(&self) -> Vec<Intervention> {
+        self.interventions.borrow()[self.taken.load(Ordering::Relaxed)..].to_vec()
     }
 
     /// Resolves when the spool can take more of this task.

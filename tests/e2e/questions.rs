@@ -69,6 +69,18 @@ async fn a_question_ends_the_turn_and_takes_one_fitting_answer() {
 }
 
 #[tokio::test]
+async fn a_long_chain_of_questions_keeps_its_request_and_a_short_prompt() {
+    let stack = Stack::start().await;
+    let again = ask(json!({ "kind": "free_text", "prompt": "And?" }));
+    let mut asker = stack.api.run(format!("the request {again}")).await;
+    for _ in 0..14 {
+        asker = stack.api.run(with_message(answer_to(&asker, "a \"b\""), &again)).await;
+    }
+    let prompt = text(&stack.api.complete(with_message(answer_to(&asker, "done"), "[[echo]]")).await);
+    assert!(prompt.contains("the request") && prompt.len() < 2000, "{prompt}");
+}
+
+#[tokio::test]
 async fn other_input_voids_a_question_and_time_expires_one() {
     let stack = Stack::start().await;
     let api = &stack.api;
@@ -113,6 +125,7 @@ async fn a_secret_is_a_private_file_and_is_nowhere_else_even_when_the_agent_prin
     let mut stream = api.stream(with_message(answer_to(&asker, SECRET), show)).await;
     let answered = stream.finish().await;
     assert_eq!(printed(&answered), "600\n21\n[redacted]");
+    api.post(&Api::path(&answered, "/replay"), json!({})).await.refused(400, "invalid_input");
     let input = api.get(&Api::path(&answered, "/input_items")).await.ok();
     assert_eq!(column(&input["data"], "type"), ["input_response", "message"]);
 

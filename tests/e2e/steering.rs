@@ -1,9 +1,13 @@
 //! Messages sent into a running task.
 
 use serde_json::{Value, json};
-use terret_testkit::{API_KEY, Api, Beacon, Stack, items, text};
+use terret_testkit::{API_KEY, Api, Beacon, Stack, eventually, items, text};
 
-use crate::support::turns;
+use crate::support::{directories, turns};
+
+fn has_input(pid: u32) -> bool {
+    rustix::io::ioctl_fionread(std::fs::File::open(format!("/proc/{pid}/fd/0")).unwrap()).unwrap() > 0
+}
 
 async fn steer(api: &Api, response: &Value, input: &str) -> Value {
     api.post(&Api::path(response, "/steer"), json!({ "input": input })).await.ok()
@@ -35,25 +39,33 @@ async fn a_steer_lands_once_even_across_a_gateway_kill_and_one_that_is_late_says
 }
 
 #[tokio::test]
-async fn a_steer_that_a_frozen_agent_never_takes_misses_or_after_a_crash_is_unknown() {
+async fn what_became_of_a_steer_is_unknown_if_the_agent_or_its_runner_never_says() {
     let stack = Stack::start().await;
     let api = &stack.api;
-    for outcome in ["missed", "unknown"] {
+    for is_crash in [false, true] {
         let beacon = Beacon::new().await;
-        let running = start(api, &format!("[[sh:kill -STOP $PPID; {}]]", beacon.command())).await;
+        let running = start(
+            api,
+            &format!("[[sh:echo $PPID > $TMPDIR/{is_crash}; kill -STOP $PPID; {}]]", beacon.command()),
+        )
+        .await;
         let _command = beacon.called().await;
+        let cli = directories(&stack)
+            .iter()
+            .find_map(|it| std::fs::read_to_string(it.join(format!("tmp/{is_crash}"))).ok());
+        let cli = cli.unwrap().trim().parse().unwrap();
         let end = async {
             let is_stored = async || {
                 api.get("/v1/audit").await.json.to_string().contains(running["id"].as_str().unwrap())
             };
             terret_testkit::eventually("the steer to be stored", async || is_stored().await.then_some(()))
                 .await;
-            match outcome {
-                "missed" => _ = api.cancel(&running).await,
-                _ => stack.kill("runner").await,
+            match is_crash {
+                false => _ = api.cancel(&running).await,
+                true => stack.kill("runner").await,
             }
         };
-        assert_eq!(tokio::join!(steer(api, &running, "Stop"), end).0["outcome"], outcome);
+        assert_eq!(tokio::join!(steer(api, &running, "Stop"), end).0["outcome"], "unknown");
     }
 }
 

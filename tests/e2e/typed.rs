@@ -31,11 +31,12 @@ async fn an_answer_is_sent_back_twice_and_then_fails_with_its_violation() {
         .await;
     assert_eq!((text(&repaired).as_str(), items(&repaired, "reasoning").len()), ("42", 2));
 
-    let failed = stack.api.run(typed("x", json!({ "maximum": 5, "title": "[[say:42]]" }))).await;
+    let failed =
+        stack.api.run(typed("[[sh:touch made]]", json!({ "maximum": 5, "title": "[[say:42]]" }))).await;
     let detail = &failed["error"]["detail"];
     assert_eq!(
-        (&detail["reason"], items(&failed, "reasoning").len(), text(&failed)),
-        (&json!("invalid_output"), 3, "".into())
+        (&detail["reason"], items(&failed, "reasoning").len(), items(&failed, "message").len()),
+        (&json!("invalid_output"), 3, 0)
     );
     assert!(detail["violations"][0].as_str().unwrap().contains("maximum of 5"), "{detail}");
 }

@@ -6,12 +6,12 @@ use terret_protocol::approval::Decision;
 use terret_protocol::fact::{End, Fact, Outcome};
 use terret_protocol::id::{ResponseId, SteerId};
 use terret_protocol::link::Intervention;
-use terret_protocol::response::{Item, Response};
+use terret_protocol::response::{Item, Response, SteerOutcome};
 
 use super::engine::Write;
 use super::outbox::{self, EventType};
 use super::row::{Columns, all, to_json};
-use super::tasks::Task;
+use super::tasks::{Task, Visibility};
 use super::{Actor, Result, Store, approvals, audit, questions};
 
 /// False if the task has ended or is being cancelled. It also takes the task's row, which comes before any of these.
@@ -34,9 +34,9 @@ pub(super) async fn follow(
     let about = |id: &str| json!({ "id": id, "response_id": task.id, "session_id": task.session_id, "harness_id": task.harness_id });
     for fact in facts {
         match fact {
-            Fact::Steered { id, landed, .. } => {
-                let values = [id.as_str().into(), i64::from(*landed).into()];
-                write.defer("UPDATE steers SET landed = $2, text = '' WHERE id = $1", values).await?;
+            Fact::Steered { id, outcome, .. } => {
+                let values = [id.as_str().into(), to_json(outcome)?.into()];
+                write.defer("UPDATE steers SET outcome = $2, text = '' WHERE id = $1", values).await?;
             }
             Fact::Held(call) => {
                 approvals::open(write, task, call).await?;
@@ -48,7 +48,8 @@ pub(super) async fn follow(
                 if response.output.iter().any(|item| matches!(item, Item::ApprovalRequest { .. })) {
                     approvals::cancel_pending(write, task).await?;
                 }
-                if let Outcome::Asked(question) = outcome {
+                // Nothing can be chained on a response that is not stored.
+                if let (Outcome::Asked(question), Visibility::Stored) = (outcome, task.visibility) {
                     questions::open(write, task, question).await?;
                     outbox::enqueue(
                         write,
@@ -90,18 +91,18 @@ impl Store {
     }
 
     /// None until the runner has said.
-    pub async fn has_steer_landed(&self, task: &Task, id: &SteerId) -> Result<Option<bool>> {
+    pub async fn steer_outcome(&self, task: &Task, id: &SteerId) -> Result<Option<SteerOutcome>> {
         let steer =
-            sqlx::query("SELECT landed FROM steers WHERE task_id = $1 AND id = $2 AND landed IS NOT NULL");
+            sqlx::query("SELECT outcome FROM steers WHERE task_id = $1 AND id = $2 AND outcome IS NOT NULL");
         let steer = steer.bind(task.id.as_str()).bind(id.as_str()).fetch_optional(&self.pool).await?;
-        steer.map(|row| Ok(row.count("landed")? > 0)).transpose()
+        steer.map(|row| row.json("outcome")).transpose()
     }
 
     /// Those that the runner is not known to have had.
     pub async fn open_interventions(&self, task: &Task) -> Result<Vec<Intervention>> {
         let read = |sql| sqlx::query(sql).bind(task.id.as_str()).fetch_all(&self.pool);
         let steers =
-            read("SELECT id, text FROM steers WHERE task_id = $1 AND landed IS NULL ORDER BY id").await?;
+            read("SELECT id, text FROM steers WHERE task_id = $1 AND outcome IS NULL ORDER BY id").await?;
         let steers =
             all(steers, |row| Ok(Intervention::Steer { id: row.id("id")?, text: row.json("text")? }))?;
         let sql = "SELECT id, status, reason FROM approvals WHERE task_id = $1 AND status <> 'pending' AND released = 0";

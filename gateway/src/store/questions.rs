@@ -42,7 +42,6 @@ fn read(row: &AnyRow) -> Result<PendingQuestion> {
     })
 }
 
-/// Nothing can be chained on a response that is not stored.
 pub(super) async fn open(write: &mut Write, task: &Task, question: &Question) -> Result<()> {
     let sql = "INSERT INTO questions (id, tenant_id, session_id, task_id, question, created_at, expires_at)
                SELECT $2, tenant_id, session_id, id, $3, $4, $5 FROM tasks WHERE id = $1 AND visibility = 'stored'";

@@ -3,9 +3,11 @@
 use serde_json::{Value, json};
 use terret_protocol::error::ErrorCode;
 use terret_protocol::id::ResponseId;
+use terret_protocol::internal::Exchange;
+use terret_protocol::link::Work;
 use terret_protocol::now_ms;
 use terret_protocol::question::{QuestionKind, secret_path};
-use terret_protocol::text::{prefix, with_history};
+use terret_protocol::text::{prefix, with_transcript};
 
 use super::request::CreateResponse;
 use crate::Gateway;
@@ -16,8 +18,9 @@ use crate::store::sessions::Session;
 use crate::store::tasks::Task;
 
 pub const ITEM_TYPE: &str = "input_response";
-const HIDDEN: &str = "[redacted]";
-const MAX_QUOTED_BYTES: usize = 32 << 10;
+pub const HIDDEN: &str = "[redacted]";
+const MAX_QUOTED_BYTES: usize = 16 << 10;
+const MAX_QUOTED_EXCHANGES: usize = 12;
 const MAX_SECRET_ANSWERS: usize = 32;
 
 pub struct Answer {
@@ -30,6 +33,7 @@ pub struct Answering {
     pub given: GivenAnswer,
     /// What the agent is told.
     pub prompt: String,
+    pub dialogue: Vec<Exchange>,
     /// The answer as people read it.
     pub label: String,
     shown: String,
@@ -123,11 +127,32 @@ impl Gateway {
             (None, text.clone(), text.clone(), format!("The user answered: {text}"))
         };
         // The request is quoted too, since some CLIs forget a turn that was stopped.
-        let request = self.store.work(asker).await?.map(|work| work.prompt).unwrap_or_default();
-        let asked = [("user", prefix(&request, MAX_QUOTED_BYTES)), ("assistant", &question.prompt)];
-        let prompt = with_history(asked, &format!("You asked the question above. {told}"));
-        Ok(Answering { given: GivenAnswer { question: question.id.clone(), sealed }, prompt, label, shown })
+        let mut dialogue = dialogue_of(self.store.work(asker).await?.unwrap_or_default(), &question.prompt);
+        let prompt = with_transcript(&dialogue, &format!("You asked the last question above. {told}"));
+        dialogue
+            .push(Exchange { user: prefix(&told, MAX_QUOTED_BYTES).to_owned(), assistant: String::new() });
+        Ok(Answering {
+            given: GivenAnswer { question: question.id.clone(), sealed },
+            prompt,
+            dialogue,
+            label,
+            shown,
+        })
     }
+}
+
+/// The request that led to `question`, and the latest answers since.
+fn dialogue_of(Work { mut dialogue, prompt, user_text, .. }: Work, question: &str) -> Vec<Exchange> {
+    let user = match dialogue.pop() {
+        Some(answer) => answer.user,
+        None => user_text.filter(|_| prompt.len() > MAX_QUOTED_BYTES).unwrap_or(prompt),
+    };
+    dialogue
+        .push(Exchange { user: prefix(&user, MAX_QUOTED_BYTES).to_owned(), assistant: question.to_owned() });
+    if dialogue.len() > MAX_QUOTED_EXCHANGES {
+        dialogue.remove(1);
+    }
+    dialogue
 }
 
 impl Answering {

@@ -175,7 +175,11 @@ fn join<'a>(messages: impl Iterator<Item = &'a Message>) -> String {
 
 /// Clients that keep the history themselves send a response's whole output back, but only its words carry over.
 fn is_agents_own_work(item: &Value) -> bool {
-    matches!(item["type"].as_str(), Some("reasoning" | "function_call" | "function_call_output"))
+    let with_people = ["steer", "approval_request", "approval_response", "input_request"];
+    ["reasoning", "function_call", "function_call_output"]
+        .iter()
+        .chain(&with_people)
+        .any(|kind| item["type"] == *kind)
 }
 
 fn message(mut item: Value, path: &str) -> Result<Message> {
@@ -281,6 +285,7 @@ mod tests {
             { "role": "user", "content": "Hi" },
             { "type": "reasoning", "summary": [] },
             { "type": "function_call", "name": "shell" },
+            { "type": "approval_request", "name": "shell" },
             { "role": "assistant", "content": [{ "type": "output_text", "text": "Hello" }] },
             { "role": "user", "content": [{ "type": "input_text", "text": "One" }] },
             { "type": "input_text", "text": "Two" },

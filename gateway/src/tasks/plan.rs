@@ -148,6 +148,7 @@ impl Gateway {
         let has_more =
             resumption.is_none() && (answering.is_some() || !untold.is_empty() || !imported.is_empty());
         let mut work = self.work(&request, prompt, &input, &harness, session.as_ref(), model.clone())?;
+        work.dialogue.extend(answering.iter().flat_map(|answering| answering.dialogue.clone()));
         work.user_text = has_more.then_some(user_text);
         check_prompt(&base, &work.prompt)?;
         if budgeted || work.max_cost_usd.is_some() {
@@ -329,6 +330,7 @@ impl Gateway {
             attachments: Vec::new(),
             prompt,
             user_text: None,
+            dialogue: Vec::new(),
             resumed_request: None,
             max_step: request.max_step.map(NonZeroU32::get).or(settings.max_step),
             max_output_tokens: request.max_output_tokens.map(NonZeroU64::get),

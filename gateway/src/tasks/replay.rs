@@ -44,6 +44,12 @@ impl Gateway {
         let stored = self.store.response(&task).await?.zip(self.store.work(&task).await?);
         let (response, work) = stored.ok_or_else(|| task.id.not_found())?;
         let mut items = self.store.input_items(&task).await?.unwrap_or_default();
+        if input.is_none() && items.iter().any(|item| item["answer"] == super::answer::HIDDEN) {
+            return Err(Error::invalid(
+                "input",
+                "That task's input was a secret, which stays in its own session.",
+            ));
+        }
         items.retain(|item| item["role"] == "system" || item["role"] == "developer");
         for parts in items.iter_mut().filter_map(|item| item["content"].as_array_mut()) {
             parts.retain(|part| part["type"] == "input_text");

@@ -76,6 +76,12 @@ pub fn digest(mut request: Value) -> String {
     if let Some(fields) = request.as_object_mut() {
         fields.retain(|name, _| name != "stream" && name != "background");
     }
+    // The digest outlives the session, and a secret answer could be guessed from it.
+    for item in request.get_mut("input").and_then(Value::as_array_mut).into_iter().flatten() {
+        if item["type"] == super::answer::ITEM_TYPE {
+            item["answer"].take();
+        }
+    }
     request.sort_all_objects();
     sha256_hex(request.to_string())
 }
@@ -91,5 +97,7 @@ mod tests {
         let request = digest(json!({ "input": "a", "metadata": { "x": 1, "y": 2 } }));
         assert_eq!(digest(json!({ "stream": true, "metadata": { "y": 2, "x": 1 }, "input": "a" })), request);
         assert_ne!(digest(json!({ "input": "a", "metadata": { "x": 1, "y": 3 } })), request);
+        let answer = |text| digest(json!({ "input": [{ "type": "input_response", "answer": text }] }));
+        assert_eq!(answer("1234"), answer("4321"));
     }
 }

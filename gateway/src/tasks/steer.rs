@@ -67,11 +67,10 @@ impl Gateway {
             return Ok(steer);
         }
         let outcome = match self
-            .until_found(task, steer.id.as_str(), || self.store.has_steer_landed(task, &steer.id))
+            .until_found(task, steer.id.as_str(), || self.store.steer_outcome(task, &steer.id))
             .await?
         {
-            Some(true) => SteerOutcome::Landed,
-            Some(false) => SteerOutcome::Missed,
+            Some(outcome) => outcome,
             None => self.outcome_without_word(task).await?,
         };
         Ok(Steer { outcome, ..steer })

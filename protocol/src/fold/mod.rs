@@ -82,7 +82,7 @@ impl Fold {
         match fact {
             Fact::Started => self.start(),
             Fact::Directory(_) | Fact::Conversation(_) | Fact::Configured(_) => {}
-            Fact::Steered { id, text, landed } => self.steered(&id, text, landed),
+            Fact::Steered { id, text, outcome } => self.steered(&id, text, outcome),
             Fact::Held(call) => self.hold(call),
             Fact::Released(decision) => self.release(decision),
             Fact::Delta(channel, delta) => self.append(channel, delta),
@@ -329,7 +329,8 @@ impl Fold {
     }
 
     fn cite(&mut self, citations: Vec<Citation>) {
-        if citations.is_empty() {
+        // SDKs would parse the empty message of a typed task that has no answer.
+        if citations.is_empty() || self.answer.is_none() && self.response.text.is_some() {
             return;
         }
         if self.answer.is_none() {

@@ -11,8 +11,7 @@ use crate::response::{Item, ItemStatus, SteerOutcome};
 const DONE: ItemStatus = ItemStatus::Completed;
 
 impl Fold {
-    pub(super) fn steered(&mut self, id: &SteerId, text: String, landed: bool) {
-        let outcome = if landed { SteerOutcome::Landed } else { SteerOutcome::Missed };
+    pub(super) fn steered(&mut self, id: &SteerId, text: String, outcome: SteerOutcome) {
         self.add_whole(|_| Item::Steer { id: id.to_string(), status: DONE, text, outcome });
     }
 

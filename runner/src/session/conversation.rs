@@ -20,7 +20,7 @@ use super::typed::{Judgement, Typed};
 use super::witness::Witness;
 use super::{Session, allowance};
 use crate::Runner;
-use crate::agent::{Agent, Remains, Signal};
+use crate::agent::{Agent, Signal};
 use crate::drivers::TurnEnd;
 
 /// How long an interrupted CLI gets to note that in its transcript.
@@ -122,9 +122,12 @@ impl Conversation<'_> {
                 return Outcome::Completed;
             }
             (Stop::Gone, None) => {
-                let Remains { exit, mut stderr_tail } = agent.close().await;
-                mask.apply(&mut stderr_tail);
-                return died(&Remains { exit, stderr_tail });
+                let mut remains = agent.close().await;
+                // It is logged, and its cut may have halved a secret.
+                if !turn.assignment.secrets.is_empty() {
+                    remains.stderr_tail.clear();
+                }
+                return died(&remains);
             }
             (Stop::Forced(outcome), _) | (_, Some(outcome)) => outcome,
             (Stop::FellSilent, None) => Outcome::harness_failed(

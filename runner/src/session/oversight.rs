@@ -8,6 +8,7 @@ use terret_protocol::approval::{Action, ApprovalStatus, Decision, HeldCall, Poli
 use terret_protocol::fact::Fact;
 use terret_protocol::id::{ApprovalId, SteerId};
 use terret_protocol::link::Intervention;
+use terret_protocol::response::SteerOutcome;
 use terret_protocol::{now_ms, question};
 use tokio::time::{Instant, sleep_until};
 
@@ -20,8 +21,7 @@ pub struct Oversight<'a> {
     reporter: &'a Reporter,
     policy: Option<&'a Policy>,
     workspace: PathBuf,
-    /// How many of the task's interventions have been taken.
-    taken: usize,
+
     /// Oldest first.
     held: Vec<Held>,
     steers: Vec<(SteerId, String)>,
@@ -35,7 +35,7 @@ struct Held {
 
 impl<'a> Oversight<'a> {
     pub fn new(reporter: &'a Reporter, policy: Option<&'a Policy>, workspace: PathBuf) -> Self {
-        Self { reporter, policy, workspace, taken: 0, held: Vec::new(), steers: Vec::new() }
+        Self { reporter, policy, workspace, held: Vec::new(), steers: Vec::new() }
     }
 
     pub fn holds_a_call(&self) -> bool {
@@ -53,10 +53,7 @@ impl<'a> Oversight<'a> {
         };
         tokio::select! {
             biased;
-            intervention = self.reporter.intervention(self.taken) => {
-                self.taken += 1;
-                intervention
-            }
+            intervention = self.reporter.next_intervention() => intervention,
             decision = expiry => Intervention::Decide(decision),
         }
     }
@@ -83,7 +80,11 @@ impl<'a> Oversight<'a> {
 
     pub fn steered(&mut self, id: &str, landed: bool) -> Option<Fact> {
         let (id, text) = self.steers.remove(self.steers.iter().position(|(sent, _)| sent.as_str() == id)?);
-        Some(Fact::Steered { id, text, landed })
+        Some(Fact::Steered {
+            id,
+            text,
+            outcome: if landed { SteerOutcome::Landed } else { SteerOutcome::Missed },
+        })
     }
 
     /// Answers the CLI at once, unless a person has to.
@@ -119,17 +120,12 @@ impl<'a> Oversight<'a> {
     }
 
     /// Accounts for what was still open when the turn ended.
-    pub fn conclude(mut self) -> Vec<Fact> {
-        for intervention in self.reporter.interventions_from(self.taken) {
-            if let Intervention::Steer { id, text } = intervention {
-                self.steers.push((id, text));
-            }
-        }
+    pub fn conclude(self) -> Vec<Fact> {
         let cancelled = |Held { id, .. }| {
             Fact::Released(Decision { approval: id, status: ApprovalStatus::Cancelled, reason: None })
         };
-        let missed = |(id, text)| Fact::Steered { id, text, landed: false };
-        self.held.into_iter().map(cancelled).chain(self.steers.into_iter().map(missed)).collect()
+        let unanswered = |(id, text)| Fact::Steered { id, text, outcome: SteerOutcome::Unknown };
+        self.held.into_iter().map(cancelled).chain(self.steers.into_iter().map(unanswered)).collect()
     }
 }
 

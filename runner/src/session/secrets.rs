@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use terret_protocol::approval::HeldCall;
 use terret_protocol::fact::{Channel, Fact, Outcome};
 use terret_protocol::id::InputRequestId;
 use terret_protocol::question::secret_path;
@@ -11,6 +12,8 @@ use terret_sandbox::Cell;
 use super::ending::blocking;
 
 const MASK: &str = "[redacted]";
+/// This much of a secret's start is masked without the rest, which also keeps the search linear.
+const TELLING_BYTES: usize = 32;
 
 /// On every turn, since a workspace that was restored has none.
 pub async fn write_files(cell: &Arc<Cell>, secrets: &[(InputRequestId, Secret)]) -> Result<(), Outcome> {
@@ -25,7 +28,6 @@ pub async fn write_files(cell: &Arc<Cell>, secrets: &[(InputRequestId, Secret)])
 }
 
 pub struct Mask {
-    /// Longest first.
     spellings: Vec<String>,
     /// The end of each channel's text, while it may be the start of a secret.
     withheld: [String; 2],
@@ -44,7 +46,7 @@ impl Mask {
                 secret.replace("\r\n", "\n"),
             ]);
         }
-        spellings.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
+        spellings.sort();
         spellings.dedup();
         Self { spellings, withheld: Default::default() }
     }
@@ -73,12 +75,17 @@ impl Mask {
         let whole = std::mem::take(text);
         let mut rest = whole.as_str();
         while let Some(next) = rest.chars().next() {
-            let could_be =
-                |secret: &&String| rest.starts_with(*secret) || may_go_on && secret.starts_with(rest);
-            match self.spellings.iter().find(could_be) {
-                Some(secret) if secret.len() > rest.len() => break,
-                Some(secret) => (rest, ()) = (&rest[secret.len()..], text.push_str(MASK)),
-                None => (rest, ()) = (&rest[next.len_utf8()..], text.push(next)),
+            let shared =
+                |secret: &String| rest.bytes().zip(secret.bytes()).take_while(|(a, b)| a == b).count();
+            let (mut length, mut is_open) = (0, false);
+            for (shared, whole) in self.spellings.iter().map(|secret| (shared(secret), secret.len())) {
+                is_open |= may_go_on && shared == rest.len() && shared < whole;
+                length = length.max(if shared >= whole.min(TELLING_BYTES) { shared } else { 0 });
+            }
+            match rest.floor_char_boundary(length) {
+                _ if is_open => break,
+                0 => (rest, ()) = (&rest[next.len_utf8()..], text.push(next)),
+                length => (rest, ()) = (&rest[length..], text.push_str(MASK)),
             }
         }
         rest.to_owned()
@@ -98,10 +105,15 @@ impl Mask {
                 self.apply(text);
             }
             Fact::Retracted => self.withheld = Default::default(),
-            Fact::ToolCall { arguments: text, .. }
-            | Fact::ToolResult { output: text, .. }
-            | Fact::Steered { text, .. } => self.apply(text),
-            Fact::Held(call) => self.apply(&mut call.arguments),
+            Fact::Steered { text, .. } => self.apply(text),
+            // Some CLIs put a command in a call's name or id.
+            Fact::ToolCall { call_id, name, arguments }
+            | Fact::Held(HeldCall { call_id, name, arguments, .. }) => {
+                [call_id, name, arguments].into_iter().for_each(|text| self.apply(text))
+            }
+            Fact::ToolResult { call_id, output, .. } => {
+                [call_id, output].into_iter().for_each(|text| self.apply(text))
+            }
             _ => {}
         }
         None
@@ -127,6 +139,13 @@ mod tests {
         let mut arguments = serde_json::json!({ "command": "echo a\"b" }).to_string();
         Mask::new([&"a\"b\r\n".into()]).apply(&mut arguments);
         assert_eq!(arguments, r#"{"command":"echo [redacted]"}"#);
+    }
+
+    #[test]
+    fn a_long_secret_that_was_cut_short_is_masked() {
+        let mut text = format!("{}!", "k".repeat(40));
+        Mask::new([&"k".repeat(50).into(), &"k".into()]).apply(&mut text);
+        assert_eq!(text, "[redacted]!");
     }
 
     proptest! {

@@ -5,14 +5,15 @@ use std::time::Duration;
 use serde_json::json;
 use terret_protocol::fact::{Configuration, End, Fact, Outcome};
 use terret_protocol::internal::Saved;
-use terret_protocol::link::{Assignment, Setup};
-use terret_protocol::response::{Budget, Warning};
+use terret_protocol::link::{Assignment, Intervention, Setup};
+use terret_protocol::response::{Budget, SteerOutcome, Warning};
 use terret_protocol::secret::sha256_hex;
 
 use super::Session;
 use super::clock::Clock;
 use super::conversation::converse;
 use super::ending::cannot;
+use super::secrets::Mask;
 use crate::Runner;
 use crate::spool::Reporter;
 
@@ -56,6 +57,15 @@ impl<'a> Turn<'a> {
                 End::now(cannot("save the session's files")(error))
             }
         };
+        for intervention in self.reporter.untaken_interventions() {
+            if let Intervention::Steer { id, mut text } = intervention {
+                Mask::new(self.assignment.secrets.iter().map(|(_, secret)| secret)).apply(&mut text);
+                // An earlier process of this runner may have had it.
+                let outcome =
+                    self.assignment.recover_from.map_or(SteerOutcome::Missed, |_| SteerOutcome::Unknown);
+                self.reporter.report(Fact::Steered { id, text, outcome });
+            }
+        }
         self.reporter.report(Fact::Ended(end));
     }
 

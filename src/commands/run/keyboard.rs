@@ -1,6 +1,6 @@
 //! Lines that are typed while a task runs: decisions on the calls that it holds, and steers.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use serde_json::{Value, json};
 use terret_client::{Client, Method};
@@ -11,8 +11,12 @@ use crate::commands::remote::text;
 
 pub struct Keyboard {
     lines: mpsc::Receiver<String>,
-    /// The ids of the calls that are held, oldest first.
-    held: VecDeque<String>,
+    /// Oldest first. Only the first has been shown.
+    held: VecDeque<Value>,
+    /// The call that was shown went elsewhere, so the next line may have been meant for it.
+    is_stale: bool,
+    /// Steers of which no item has told.
+    untold: HashSet<String>,
 }
 
 impl Keyboard {
@@ -24,7 +28,7 @@ impl Keyboard {
                 std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
             });
         }
-        Self { lines, held: VecDeque::new() }
+        Self { lines, held: VecDeque::new(), is_stale: false, untold: HashSet::new() }
     }
 
     /// None once there can be no more. Safe to cancel.
@@ -34,32 +38,67 @@ impl Keyboard {
 
     pub fn see(&mut self, event: &Value) {
         let item = &event["item"];
-        match (text(&event["type"]), text(&item["type"])) {
-            ("response.output_item.done", "approval_request") => {
-                self.held.push_back(text(&item["id"]).to_owned())
+        match text(&item["type"]) {
+            _ if event["type"] != "response.output_item.done" => {}
+            "steer" => _ = self.untold.remove(text(&item["id"])),
+            "approval_request" => {
+                self.held.push_back(item.clone());
+                if self.held.len() == 1 {
+                    self.prompt();
+                }
             }
-            (_, "approval_response") => self.held.retain(|id| item["approval_id"] != *id),
+            "approval_response"
+                if self.held.pop_front_if(|shown| shown["id"] == item["approval_id"]).is_some() =>
+            {
+                self.is_stale = true;
+                self.prompt();
+            }
+            "approval_response" => self.held.retain(|held| held["id"] != item["approval_id"]),
             _ => {}
         }
     }
 
+    fn prompt(&self) {
+        if let Some(call) = self.held.front() {
+            note(&format!(
+                "{}\nType y to approve it, or n and any reason to deny it.",
+                super::progress::held(call)
+            ));
+        }
+    }
+
     pub async fn act(&mut self, line: &str, client: &Client, task: &str) {
-        let line = line.trim();
-        let (word, reason) = line.split_once(' ').unwrap_or((line, ""));
-        let (route, body) = match (self.held.front().map(String::as_str), word.to_lowercase().as_str()) {
-            (None, "") => return,
-            (None, _) => (["responses", task, "steer"], json!({ "input": line, "background": true })),
-            (Some(id), "y" | "yes") => (["approvals", id, "decision"], json!({ "decision": "approve" })),
-            (Some(id), "n" | "no") => {
-                (["approvals", id, "decision"], json!({ "decision": "deny", "reason": reason }))
-            }
-            (Some(_), _) => return note("A call is held: type y, or n and any reason."),
-        };
+        let (line, is_stale) = (line.trim(), std::mem::take(&mut self.is_stale));
+        let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
+        let (route, body) =
+            match (self.held.front().map(|call| text(&call["id"])), word.to_lowercase().as_str(), rest) {
+                (None, "", _) => return,
+                (None, "y" | "yes" | "n" | "no", "") => return note("No call is held."),
+                (None, ..) => (["responses", task, "steer"], json!({ "input": line, "background": true })),
+                (Some(id), "y" | "yes", "") if !is_stale => {
+                    (["approvals", id, "decision"], json!({ "decision": "approve" }))
+                }
+                (Some(id), "n" | "no", reason) => {
+                    (["approvals", id, "decision"], json!({ "decision": "deny", "reason": reason }))
+                }
+                (Some(_), ..) => {
+                    note("That decided nothing.");
+                    return self.prompt();
+                }
+            };
         match client.call(Method::POST, &route, Some(&body)).await {
-            Ok(answer) if answer["object"] == "approval" => _ = self.held.pop_front(),
-            Ok(steer) if steer["outcome"] == "missed" => note("That came too late: the task has ended."),
-            Ok(_) => {}
+            Ok(steer) if steer["object"] == "steer" => _ = self.untold.insert(text(&steer["id"]).to_owned()),
+            Ok(_) => {
+                self.held.pop_front();
+                self.prompt();
+            }
             Err(error) => note(&format!("terret: {:#}", anyhow::Error::from(error))),
+        }
+    }
+
+    pub fn sum_up(&self) {
+        if !self.untold.is_empty() {
+            note(&format!("The task ended before {} of your steers had landed.", self.untold.len()));
         }
     }
 }

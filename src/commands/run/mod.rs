@@ -148,11 +148,16 @@ async fn follow(
                 progress.begin(&response);
             }
             Ok(Some(Update::Event(event))) => {
-                keyboard.see(&event);
                 progress.show(&event);
+                if request.interactive {
+                    keyboard.see(&event);
+                }
             }
             Ok(Some(Update::Reconnecting(error))) => progress.reconnecting(&error),
-            Ok(Some(Update::Ended(response))) => return Ok(Some(response)),
+            Ok(Some(Update::Ended(response))) => {
+                keyboard.sum_up();
+                return Ok(Some(response));
+            }
             Err(lost @ Error::Lost(_)) => {
                 progress.note(&format!("terret: {:#}", anyhow::Error::from(lost)));
                 return Ok(None);

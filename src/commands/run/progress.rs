@@ -64,15 +64,12 @@ impl Progress {
                 text(&item["outcome"]),
                 one_line(text(&item["text"]), LINE_CHARS)
             )),
-            "approval_request" => {
-                // Whole, since this is what a person decides on.
-                self.note(&format!("Held: {} {}", text(&item["name"]), text(&item["arguments"])));
-                self.note(&match self.interactive {
-                    true => "Type y to approve it, or n and any reason to deny it.".to_owned(),
-                    false => {
-                        format!("Decide with: terret approval approve|deny {}", shell_word(text(&item["id"])))
-                    }
-                });
+            "approval_request" if !self.interactive => {
+                self.note(&held(item));
+                self.note(&format!(
+                    "Decide with: terret approval approve|deny {}",
+                    shell_word(text(&item["id"]))
+                ));
             }
             "approval_response" => self.note(&format!("The call is {}.", text(&item["outcome"]))),
             "function_call_output" => {
@@ -183,6 +180,11 @@ impl Progress {
             self.note(&format!("Warning: {}", one_line(message, WARNING_CHARS)));
         }
     }
+}
+
+/// Whole, since this is what a person decides on.
+pub fn held(request: &Value) -> String {
+    format!("Held: {} {}", text(&request["name"]), text(&request["arguments"]))
 }
 
 fn parts(response: &Value) -> impl Iterator<Item = &Value> {

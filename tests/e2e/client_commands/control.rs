@@ -24,7 +24,7 @@ async fn typed_lines_decide_held_calls_and_steer() {
         Running::of(user.command(&["run", "-i", "--harness", "asking", &script]).stdin(Stdio::piped()));
     let mut keyboard = run.child.stdin.take().unwrap();
     for (shown, typed) in [
-        ("touch a\"}\nType y", "maybe\r\nn not that\r\n"),
+        ("touch a\"}\nType y", "yes but\r\nn not that\r\n"),
         ("denied.\n", ""),
         ("Held: shell {\"command\":\"bash", "Y\n"),
     ] {
@@ -35,7 +35,7 @@ async fn typed_lines_decide_held_calls_and_steer() {
     keyboard.write_all(b"use tabs\n").await.unwrap();
     run.until("Steer landed: use tabs").await;
     command.release().await;
-    let outcome = run.finish().await.ended(0, "A call is held: type y");
+    let outcome = run.finish().await.ended(0, "That decided nothing.");
     assert!(
         outcome.stdout.contains("steered: use tabs") && !outcome.stderr.contains("Files:"),
         "{outcome:?}"
