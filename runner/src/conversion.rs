@@ -19,6 +19,7 @@ use tokio_util::io::{ReaderStream, StreamReader, SyncIoBridge};
 
 use crate::Runner;
 use crate::gateway_api::send;
+use crate::throwaway::in_own_cell;
 
 const AT_ONCE: usize = 2;
 const TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -60,23 +61,14 @@ pub async fn convert(runner: Arc<Runner>, conversion: Conversion) {
 async fn convert_in_own_cell(runner: &Arc<Runner>, conversion: &Conversion) -> anyhow::Result<()> {
     let converter = runner.converter.as_ref().context("there is no LibreOffice")?;
     let _turn = converter.turns.acquire().await?;
-    let (claimer, remover, name) = (runner.clone(), runner.clone(), conversion.id.clone());
-    let cell = Arc::new(spawn_blocking(move || claimer.sandbox.claim(name.as_str())).await??);
-    let converted = tokio::time::timeout(TIME_LIMIT, run(runner, converter, &cell, conversion)).await;
-    let name = conversion.id.clone();
-    // What cannot be removed now belongs to no session, so the next sweep takes it.
-    _ = spawn_blocking(move || {
-        drop(cell);
-        remover.sandbox.remove(name.as_str())
-    })
-    .await;
-    converted.context("it took too long")?
+    let work = |cell| tokio::time::timeout(TIME_LIMIT, run(runner, converter, cell, conversion));
+    in_own_cell(runner, &conversion.id, work).await?.context("it took too long")?
 }
 
 async fn run(
     runner: &Runner,
     converter: &Converter,
-    cell: &Arc<Cell>,
+    cell: Arc<Cell>,
     conversion: &Conversion,
 ) -> anyhow::Result<()> {
     let request = |method| runner.gateway.request(method, CONVERSION, conversion.id.as_str());
@@ -90,7 +82,7 @@ async fn run(
     let command = Command {
         program: converter.python.clone(),
         args: args.map(str::to_owned).into(),
-        env: runner.environment(cell),
+        env: runner.environment(&cell),
     };
     let (mut process, pipes) = cell.spawn(command).await?;
     let (exit, _, errors) = tokio::join!(process.wait(), start_of(pipes.stdout), start_of(pipes.stderr));

@@ -14,7 +14,7 @@ use crate::store::files::{ArtifactChanges, ArtifactLimits, File};
 use crate::store::tasks::Task;
 
 /// What tools keep for themselves. It is saved and restored like the rest, but nobody asked for it.
-const TOOL_DIRECTORIES: &[&str] = &[
+pub(super) const TOOL_DIRECTORIES: &[&str] = &[
     ".git",
     ".venv",
     ".cache",
@@ -31,13 +31,15 @@ impl Gateway {
         let Changes { written, removed } = &checkpoint.changes;
         let mut paths = written.iter().map(|entry| &entry.path).chain(removed);
         // An earlier attempt may have saved artifacts.
-        let has_artifacts = task.may_have_run() || paths.any(|path| path.as_str().starts_with("workspace/"));
+        let has_artifacts = checkpoint.cloned.is_none()
+            && (task.may_have_run() || paths.any(|path| path.as_str().starts_with("workspace/")));
         let attachments =
             if has_artifacts { self.store.unsaved_attachments(task).await? } else { Vec::new() };
         let limits =
             ArtifactLimits { count: self.limits.max_artifacts, bytes: self.limits.max_artifact_bytes };
         let artifacts = |earlier: &Earlier| {
-            artifact_changes(&checkpoint.changes, earlier, &attachments, &checkpoint.cli_names)
+            let changes = if has_artifacts { &checkpoint.changes } else { &Changes::default() };
+            artifact_changes(changes, earlier, &attachments, &checkpoint.cli_names)
         };
         let Stored::Yes { unlisted } = self.store.add_checkpoint(task, checkpoint, artifacts, limits).await?
         else {

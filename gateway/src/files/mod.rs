@@ -1,7 +1,8 @@
-//! Files as clients see them: uploads, a session's artifacts, archives and previews.
+//! Files as clients see them: uploads, a session's artifacts, archives, previews and changes.
 
 mod archive;
 pub mod artifacts;
+pub mod changes;
 pub mod previews;
 
 use terret_protocol::id::{FileId, SessionId, TenantId};

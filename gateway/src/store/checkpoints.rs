@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use sqlx::Row;
 use terret_protocol::checkpoint::{Blob, Changes, EncodedPath, Entry, Kind};
-use terret_protocol::id::RunnerId;
+use terret_protocol::git::{Cloned, Repository};
+use terret_protocol::id::{RunnerId, SessionId};
 use terret_protocol::internal::NewCheckpoint;
 use terret_protocol::link::{Attachment, Work};
 
 use super::blobs::Owning;
 use super::bulk::{Bulk, Cell};
-use super::engine::{Durability, Manner};
+use super::engine::{Durability, Manner, Write};
 use super::files::{self, ArtifactChanges, ArtifactLimits};
 use super::row::{Columns, all, to_json};
 use super::sessions::Session;
@@ -56,11 +57,20 @@ impl Store {
         all(rows, |row| row.json("entry"))
     }
 
-    /// The files given to the session's latest tasks, back to the one that made its last checkpoint.
+    /// The checkpoint that the session started from.
+    pub async fn baseline(&self, session: &Session) -> Result<u64> {
+        let first =
+            sqlx::query("SELECT checkpoint_before FROM tasks WHERE session_id = $1 ORDER BY id LIMIT 1");
+        let first = first.bind(session.id.as_str()).fetch_optional(&self.pool).await?;
+        first.map_or(Ok(0), |row| row.count("checkpoint_before"))
+    }
+
+    /// The files given to the session's latest tasks, back to the last whose turn was saved.
     pub async fn unsaved_attachments(&self, task: &Task) -> Result<Vec<Attachment>> {
         let rows = sqlx::query(
             "SELECT work FROM tasks JOIN task_contents ON task_id = id
-             WHERE session_id = $1 AND id > (SELECT COALESCE(checkpoint_task_id, '') FROM sessions WHERE id = $1)
+             WHERE session_id = $1 AND id >= (SELECT COALESCE(checkpoint_task_id, '') FROM sessions WHERE id = $1)
+             AND checkpoint_after IS NULL
              ORDER BY id DESC LIMIT 8",
         );
         let rows = rows.bind(task.session_id.as_str()).fetch_all(&self.pool).await?;
@@ -71,7 +81,7 @@ impl Store {
     pub async fn add_checkpoint(
         &self,
         task: &Task,
-        NewCheckpoint { number, changes, inline, .. }: &NewCheckpoint,
+        NewCheckpoint { number, changes, inline, cloned, .. }: &NewCheckpoint,
         artifacts: impl FnOnce(&Earlier) -> ArtifactChanges,
         limits: ArtifactLimits,
     ) -> Result<Stored> {
@@ -120,11 +130,26 @@ impl Store {
         let earlier = replace_entries(&mut owning, session, number, changes).await?;
         let unlisted = files::change_artifacts(&mut owning.write, task, artifacts(&earlier), limits).await?;
         owning.release_all(task.id.as_str()).await?;
-        let sql = "UPDATE tasks SET checkpoint_after = $2 WHERE id = $1";
-        owning.write.defer(sql, [task.id.as_str().into(), number.into()]).await?;
+        if let Some(commit) = cloned {
+            start_from_clone(&mut owning.write, &task.session_id, number, commit).await?;
+        } else {
+            let sql = "UPDATE tasks SET checkpoint_after = $2 WHERE id = $1";
+            owning.write.defer(sql, [task.id.as_str().into(), number.into()]).await?;
+        }
         owning.commit().await?;
         Ok(Stored::Yes { unlisted })
     }
+}
+
+/// Every task so far now starts there, those that failed to clone too, so the clone is no turn's change.
+async fn start_from_clone(write: &mut Write, session: &SessionId, number: i64, commit: &str) -> Result<()> {
+    let row = sqlx::query("SELECT repository FROM sessions WHERE id = $1").bind(session.as_str());
+    let cloned = Some(Cloned { commit: commit.to_owned(), session: session.clone() });
+    let repository = Repository { cloned, ..row.fetch_one(&mut **write).await?.json("repository")? };
+    let sql = "UPDATE sessions SET repository = $2 WHERE id = $1";
+    write.defer(sql, [session.as_str().into(), to_json(&repository)?.into()]).await?;
+    let sql = "UPDATE tasks SET checkpoint_before = $2, checkpoint_after = NULL WHERE session_id = $1";
+    write.defer(sql, [session.as_str().into(), number.into()]).await
 }
 
 async fn replace_entries(

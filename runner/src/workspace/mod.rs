@@ -72,6 +72,17 @@ pub fn catch_up(directory: &Path, residence: &str, number: u64) -> io::Result<()
     Ok(())
 }
 
+/// Empties the workspace, and marks it as not whole so that recovery after a crash saves none of the clone.
+pub fn make_way_for_clone(cell: &Cell) -> anyhow::Result<()> {
+    if_present(cell.dir().remove_file(RESIDENCE_FILE))?;
+    Ok(cell.remove_path(Path::new("workspace"))?)
+}
+
+/// What a checkpoint of the cell would hold.
+pub fn list_files(cell: &Cell, rules: &Rules) -> Result<Vec<Entry>, Error> {
+    Ok(terret_checkpoint::scan(cell.dir(), &Index::default(), rules, &Unsent)?.changes.written)
+}
+
 fn resides(directory: &Path, residence: &str) -> bool {
     fs::read_to_string(directory.join(RESIDENCE_FILE)).is_ok_and(|found| found == residence)
 }
@@ -125,7 +136,7 @@ impl Workspace {
         transfer: &Transfer,
     ) -> Saved {
         self.saved = None;
-        self.try_to_save(rules, cli_names, even_unchanged, transfer).unwrap_or_else(|error| {
+        self.try_to_save(rules, cli_names, even_unchanged, None, transfer).unwrap_or_else(|error| {
             tracing::warn!("the session's files were not saved: {error}");
             let cause = match error {
                 Error::TooManyEntries { .. } | Error::TooLarge { .. } => error.to_string(),
@@ -136,11 +147,19 @@ impl Workspace {
         })
     }
 
+    /// Makes the checkpoint that the session starts from, and undoes [`make_way_for_clone`].
+    pub fn save_clone(&mut self, rules: Rules, commit: String, transfer: &Transfer) -> Result<Saved, Error> {
+        let saved = self.try_to_save(rules, Vec::new(), true, Some(commit), transfer)?;
+        self.cell.dir().write(RESIDENCE_FILE, self.residence.as_deref().unwrap_or_default())?;
+        Ok(saved)
+    }
+
     fn try_to_save(
         &mut self,
         rules: Rules,
         cli_names: Vec<String>,
         even_unchanged: bool,
+        cloned: Option<String>,
         transfer: &Transfer,
     ) -> Result<Saved, Error> {
         let root = self.cell.dir();
@@ -149,7 +168,7 @@ impl Workspace {
         let mut saved = Saved::default();
         if even_unchanged || changes != Changes::default() {
             let inline = inline.iter().map(|bytes| BASE64_STANDARD.encode(bytes)).collect();
-            let checkpoint = NewCheckpoint { number: self.number + 1, changes, inline, cli_names };
+            let checkpoint = NewCheckpoint { number: self.number + 1, changes, inline, cli_names, cloned };
             saved = transfer.persist(|| transfer.commit(&checkpoint)).map_err(Error::Remote)?;
             root.write(NUMBER_FILE, checkpoint.number.to_string())?;
             self.number = checkpoint.number;

@@ -1,5 +1,7 @@
 //! `terret session`: a server's sessions, through its API.
 
+mod git;
+
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -54,6 +56,8 @@ enum Action {
         #[arg(long, help_heading = PER_CALL)]
         overwrite: bool,
     },
+    #[command(flatten)]
+    Git(git::Action),
     /// Change a session's title
     Rename { session: String, title: String },
     /// Print a link with which anyone can read a session
@@ -101,6 +105,7 @@ impl Action {
                 done = download(client, remote, session, names, output_dir, *overwrite) => done,
                 () = role::shutdown_signal()? => bail!("interrupted"),
             },
+            Self::Git(action) => action.run(client, remote).await,
             Self::Rename { session, title } => {
                 let body = json!({ "title": title });
                 let renamed = client.call(Method::PATCH, &["sessions", session], Some(&body)).await?;
@@ -145,6 +150,7 @@ fn conversation(session: &Value, turns: &[Value]) -> String {
         ("Created", "created_at"),
     ];
     let mut shown = details(session, &fields);
+    shown += &details(&session["repository"], &[("Repository", "url"), ("Ref", "ref"), ("Commit", "commit")]);
     for turn in turns {
         let heading = ["id", "status", "model"].map(|field| text(&turn[field])).join(" ");
         shown += &format!("\n--- {}\n", one_line(&heading, 200));
