@@ -8,6 +8,7 @@ use terret_protocol::git::{Author, NewCommit, Origin, PushOrder, Pushed, is_ref_
 use terret_protocol::id::{RequestId, RunnerId};
 use terret_protocol::link::FromGateway;
 use terret_protocol::now_ms;
+use terret_protocol::response::Status;
 use utoipa::ToSchema;
 
 use crate::Gateway;
@@ -70,7 +71,7 @@ impl Gateway {
         let nothing = |message| Error::new(ErrorCode::NothingToPush, message);
         let mut repository =
             session.repository.clone().ok_or_else(|| nothing("This session has no repository."))?;
-        if self.store.unfinished_task(&session.tenant, &session.id).await?.is_some() {
+        if session.status == Some(Status::InProgress) {
             return Err(Error::new(ErrorCode::SessionBusy, "A task is running in this session."));
         }
         let parent =

@@ -86,7 +86,7 @@ async fn a_failed_clone_says_why_and_the_next_task_tries_again() {
     let failed = api.run(task_in(&server, "app.git", "x")).await;
     assert_not_cloned(&failed, "401 Unauthorized. Denied: Basic [redacted] (x-access-token:[redacted])");
     assert_eq!(repository(api, &failed).await["commit"], Value::Null);
-    assert_eq!(directories(&stack), [PathBuf::new(); 0]);
+    assert_eq!(directories(&stack), Vec::<PathBuf>::new());
     push(api, &failed, "early").await.refused(409, "terret_nothing_to_push");
 
     api.delete("/v1/secrets/git").await.ok();

@@ -145,18 +145,16 @@ async fn give_patches_that_git_applies() {
             println!("seed {seed}, turn {number}");
             apply(applied.path(), &patch, "");
             assert!(snapshot(applied.path()) == after, "{patch}");
-            // Git itself cannot undo a change between a file and a link.
-            let mut kinds = before.iter().filter_map(|(path, (kind, _))| Some((*kind, after.get(path)?.0)));
-            if kinds.all(|(old, new)| (old == "link") == (new == "link")) {
-                apply(applied.path(), &patch, "--reverse");
-                let bytes =
-                    |files: BTreeMap<_, (_, _)>| files.into_iter().map(|(path, (_, bytes))| (path, bytes));
-                assert!(bytes(snapshot(applied.path())).eq(bytes(before)), "{patch}");
-                sh(
-                    applied.path(),
-                    &format!("find . -mindepth 1 -delete; cp -a {}/. .", expected.path().display()),
-                );
-            }
+            apply(applied.path(), &patch, "--reverse");
+            // Even from its own patches, git brings a deleted file back without its mode.
+            let bytes =
+                |files: BTreeMap<_, (_, _)>| files.into_iter().map(|(path, (_, bytes))| (path, bytes));
+            assert!(bytes(snapshot(applied.path())).eq(bytes(before)), "{patch}");
+            let copy = format!("cp -a {}/. .", expected.path().display());
+            sh(
+                applied.path(),
+                &format!("find . -mindepth 1 -delete; {copy}; find . -mindepth 1 -type d -empty -delete"),
+            );
             seen += &patch;
         }
         apply(at_once.path(), &patch(api, &response, "").await, "");
