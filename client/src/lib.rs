@@ -2,6 +2,7 @@
 
 mod error;
 mod files;
+mod git;
 mod outage;
 mod task;
 

@@ -12,6 +12,7 @@ mod connections;
 mod dispatch;
 mod error;
 mod files;
+mod git;
 mod harnesses;
 mod monitoring;
 mod passwords;

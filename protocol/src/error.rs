@@ -110,6 +110,7 @@ codes! {
     ResumeNotPending = "resume_not_pending", 409;
     LimitReached = "terret_limit_reached", 409;
     NameTaken = "terret_name_taken", 409;
+    NothingToPush = "terret_nothing_to_push", 409;
     FileTooLarge = "file_too_large", 413;
     RequestTooLarge = "terret_request_too_large", 413;
     RangeNotSatisfiable = "terret_range_not_satisfiable", 416;
@@ -121,6 +122,7 @@ codes! {
     PreviewUnavailable = "preview_unavailable", 501;
     PreviewFailed = "preview_failed", 502;
     McpUnavailable = "terret_mcp_unavailable", 502;
+    PushFailed = "terret_push_failed", 502;
     GatewayUnreachable = "terret_gateway_unreachable", 502;
     HarnessUnavailable = "harness_unavailable", 503;
     StorageUnavailable = "terret_storage_unavailable", 503;

@@ -26,6 +26,9 @@ pub const ALLOWANCE: &str = "/internal/attempts/{id}/allowance";
 pub const ORPHANS: &str = "/internal/runners/{id}/orphans";
 /// GET: the document. PUT: the PDF. DELETE: it could not be converted.
 pub const CONVERSION: &str = "/internal/conversions/{id}";
+/// GET: a [`crate::git::PushOrder`]. POST: the entries of the cloned commit, for the file commands of
+/// `git fast-import` that lead from those to the session's files. PUT: a [`crate::git::Pushed`].
+pub const PUSH: &str = "/internal/pushes/{id}";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exchange {
@@ -42,6 +45,8 @@ pub struct NewCheckpoint {
     pub inline: Vec<String>,
     /// Names in the workspace that are the CLI's own, and so not artifacts.
     pub cli_names: Vec<String>,
+    /// The commit, if this is the clone that the session starts from.
+    pub cloned: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

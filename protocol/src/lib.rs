@@ -5,6 +5,7 @@ pub mod error;
 pub mod event;
 pub mod fact;
 pub mod fold;
+pub mod git;
 pub mod id;
 pub mod internal;
 pub mod json;

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 use crate::checkpoint::Blob;
 use crate::fact::Fact;
+use crate::git::Origin;
 use crate::id::{RequestId, ResponseId, RunnerId, TenantId};
 use crate::mcp::McpConnection;
 use crate::money::Usd;
@@ -93,6 +94,8 @@ pub enum FromGateway {
         directory: String,
     },
     Convert(Conversion),
+    /// It holds no secret, since an order may wait in the database.
+    Push(RequestId),
     /// There is a new connection, in this format.
     Connected(ModelApi),
     Install {
@@ -163,6 +166,8 @@ pub struct Assignment {
     /// Whether it may spend only what [`crate::internal::ALLOWANCE`] grants.
     pub budgeted: bool,
     pub mcp: Vec<McpConnection>,
+    /// Set while the session has a repository that it has yet to clone.
+    pub origin: Option<Origin>,
     /// What the gateway could not provide, for the runner to report among the task's facts.
     pub warnings: Vec<Warning>,
     pub work: Work,

@@ -5,12 +5,14 @@ mod bases;
 mod conversion;
 mod drivers;
 mod gateway_api;
+mod git;
 mod lease;
 mod link;
 mod session;
 mod settings;
 mod spool;
 mod sweep;
+mod throwaway;
 mod workspace;
 
 use std::ffi::OsString;

@@ -127,6 +127,7 @@ impl Link {
                 FromGateway::Forget { task } => runner.spool.forget(&task),
                 FromGateway::Discard { directory } => runner.sessions.discard(runner, directory),
                 FromGateway::Convert(conversion) => _ = tokio::spawn(convert(runner.clone(), conversion)),
+                FromGateway::Push(id) => _ = tokio::spawn(crate::git::push(runner.clone(), id)),
                 FromGateway::Connected(api) => runner.bases.install_in_background(&[api]),
                 FromGateway::Install { base } => runner.bases.install_on_request(&base),
                 FromGateway::Welcome { .. } => bail!("it sent a second welcome"),

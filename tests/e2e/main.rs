@@ -13,6 +13,7 @@ mod connections;
 mod deploy;
 mod errors;
 mod files;
+mod git;
 mod harnesses;
 mod isolation;
 mod master_key;

@@ -60,6 +60,9 @@ const ROWS: &[Row] = &[
     Row("GET /v1/sessions?harness={harness}", "read", Own, ""),
     Row("GET /v1/sessions/{session}", "read", Hidden, ""),
     Row("GET /v1/sessions/{session}/turns", "read", Hidden, ""),
+    Row("GET /v1/sessions/{session}/diff", "read", Hidden, ""),
+    Row("GET /v1/sessions/{session}/patch?response_id={response}", "read", Hidden, ""),
+    Row("POST /v1/sessions/{cloned_session}/push", "manage", Hidden, r#"{"branch":"walk","message":"m"}"#),
     Row("PATCH /v1/sessions/{session}", "run", Hidden, r#"{"title":"Renamed"}"#),
     Row("POST /v1/sessions/{busy_session}/cancel", "run", Hidden, ""),
     Row("DELETE /v1/sessions/{session}", "run", Hidden, ""),
@@ -180,6 +183,7 @@ impl Objects {
         let running = stream.created().await;
         stream.until("response.output_text.delta").await;
 
+        let cloned = crate::git::pushable(api).await;
         let runners = api.get("/v1/runners").await.ok();
 
         let named = [
@@ -193,6 +197,7 @@ impl Objects {
             ("session", &response["metadata"]["session_id"]),
             ("running", &running["id"]),
             ("busy_session", &running["metadata"]["session_id"]),
+            ("cloned_session", &cloned["metadata"]["session_id"]),
             ("container", &artifact["container_id"]),
             ("artifact", &artifact["id"]),
             ("upload", &upload["id"]),

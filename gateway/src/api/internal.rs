@@ -41,6 +41,7 @@ pub fn routes() -> Router<Arc<Gateway>> {
         .route(internal::ALLOWANCE, post(allowance))
         .route(internal::ORPHANS, post(orphans))
         .route(internal::CONVERSION, get(document).put(converted).delete(not_converted))
+        .route(internal::PUSH, super::git::for_runners())
         .layer(DefaultBodyLimit::max(MAX_MESSAGE_BYTES))
 }
 

@@ -12,6 +12,7 @@ mod download;
 mod edge;
 mod extract;
 mod files;
+mod git;
 mod harnesses;
 mod internal;
 mod keys;
@@ -69,6 +70,9 @@ fn routes() -> OpenApiRouter<Arc<Gateway>> {
         .routes(routes!(sessions::delete_trace))
         .routes(routes!(sessions::turns))
         .routes(routes!(sessions::cancel))
+        .routes(routes!(git::diff))
+        .routes(routes!(git::patch))
+        .routes(routes!(git::push))
         .routes(routes!(shares::create, shares::read, shares::revoke))
         .routes(routes!(shares::view))
         .routes(routes!(shares::content))

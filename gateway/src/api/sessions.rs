@@ -11,6 +11,7 @@ use super::{App, Deleted};
 use crate::access::check_label;
 use crate::error::Result;
 use crate::files::container_id;
+use crate::git::RepositoryView;
 use crate::sessions::Turn;
 use crate::store::Window;
 use crate::store::sessions::{Session, SessionFilter};
@@ -30,13 +31,16 @@ pub struct SessionView {
     #[schema(value_type = Status)]
     status: Option<Status>,
     shared: bool,
+    repository: Option<RepositoryView>,
     created_at: i64,
     /// When a task last started or ended.
     updated_at: i64,
 }
 
 impl From<Session> for SessionView {
-    fn from(Session { id, harness_id, title, status, share, created_at, updated_at, .. }: Session) -> Self {
+    fn from(session: Session) -> Self {
+        let Session { id, harness_id, title, status, share, repository, created_at, updated_at, .. } =
+            session;
         Self {
             container_id: container_id(&id),
             id,
@@ -44,6 +48,7 @@ impl From<Session> for SessionView {
             title,
             status,
             shared: share.is_some(),
+            repository: repository.map(Into::into),
             created_at,
             updated_at,
         }

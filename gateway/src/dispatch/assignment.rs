@@ -1,6 +1,7 @@
 //! Joins a stored task with the secrets that it needs, at the moment that it is handed over.
 
 use terret_protocol::fact::Outcome;
+use terret_protocol::git::Origin;
 use terret_protocol::link::{Assignment, Work};
 use terret_protocol::response::Warning;
 
@@ -19,6 +20,7 @@ pub struct Means<'a> {
 }
 
 pub(super) fn bare(task: &Task, session: Session, work: Work, recover_from: Option<u64>) -> Assignment {
+    let uncloned = session.repository.filter(|repository| repository.cloned.is_none());
     Assignment {
         task: task.id.clone(),
         tenant: task.tenant.clone(),
@@ -31,6 +33,7 @@ pub(super) fn bare(task: &Task, session: Session, work: Work, recover_from: Opti
         chain: Vec::new(),
         budgeted: false,
         mcp: Vec::new(),
+        origin: uncloned.map(|repository| Origin { repository, authorization: None }),
         warnings: Vec::new(),
         work,
     }
@@ -64,7 +67,7 @@ impl Dispatcher {
         Means { harness, reach, budgeted }: Means<'_>,
     ) -> store::Result<Result<Assignment, Outcome>> {
         let mut assignment = Assignment { budgeted, ..bare };
-        let Assignment { tenant, chain, mcp, warnings, work, .. } = &mut assignment;
+        let Assignment { tenant, chain, mcp, origin, warnings, work, .. } = &mut assignment;
         if let Some(base) = self.bases().await.iter().find(|base| base.id == work.setup.base) {
             *chain = reach.offer(base, &harness.connections).chain(&work.setup.model);
         }
@@ -72,6 +75,11 @@ impl Dispatcher {
         if chain.is_empty() {
             let message = "The model lost its provider connection while the task waited.";
             return Ok(Err(Outcome::harness_failed("no_connection", message)));
+        }
+        if let Some(origin) = origin
+            && let Err(reason) = self.secrets.authorize(tenant, origin).await?
+        {
+            return Ok(Err(Outcome::harness_failed("clone_failed", reason)));
         }
         for server in harness.mcp_servers.iter().filter(|server| server.enabled) {
             match self.secrets.connection(tenant, server).await? {

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use sqlx::{AnyConnection, Row};
+use terret_protocol::git::Repository;
 use terret_protocol::id::{KeyId, RunnerId, TenantId};
 use terret_protocol::link::Work;
 use terret_protocol::now_ms;
@@ -34,6 +35,7 @@ pub struct NewTask<'a> {
 pub struct NewSession {
     pub title: String,
     pub directory: String,
+    pub repository: Option<Repository>,
 }
 
 pub struct Idempotency {
@@ -118,8 +120,8 @@ async fn occupy_session(
         }
         Some(_) => {
             "INSERT INTO sessions (tenant_id, id, status, updated_at, created_at, models, runner_id, residence, title_task_id,
-                                   harness_id, title, lower_title, directory)
-             VALUES ($1, $2, 'in_progress', $3, $3, $4, $5, $6, $6, $7, $8, $9, $10) RETURNING *"
+                                   harness_id, title, lower_title, directory, repository)
+             VALUES ($1, $2, 'in_progress', $3, $3, $4, $5, $6, $6, $7, $8, $9, $10, $11) RETURNING *"
         }
     };
     let mut query = sqlx::query(sql)
@@ -129,9 +131,10 @@ async fn occupy_session(
         .bind(to_json(&models)?)
         .bind(runner.map(RunnerId::as_str))
         .bind(task.response.id.as_str());
-    if let Some(NewSession { title, directory }) = &task.new_session {
+    if let Some(NewSession { title, directory, repository }) = &task.new_session {
         query =
             query.bind(metadata.harness_id.as_str()).bind(title).bind(title.to_lowercase()).bind(directory);
+        query = query.bind(repository.as_ref().map(to_json).transpose()?);
     }
     Ok(all(query.fetch_all(write).await?, sessions::read)?.pop())
 }

@@ -18,6 +18,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("initial", include_str!("../../migrations/0001_initial.sql")),
     ("upkeep", include_str!("../../migrations/0002_upkeep.sql")),
     ("control", include_str!("../../migrations/0003_control.sql")),
+    ("git", include_str!("../../migrations/0004_git.sql")),
 ];
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 

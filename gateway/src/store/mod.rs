@@ -21,6 +21,7 @@ pub mod keys;
 pub mod log;
 pub mod master_keys;
 mod pool;
+pub mod pushes;
 mod row;
 pub mod runners;
 pub mod schema;

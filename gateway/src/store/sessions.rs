@@ -1,5 +1,6 @@
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row};
+use terret_protocol::git::Repository;
 use terret_protocol::id::{HarnessId, ResponseId, RunnerId, SessionId, TenantId};
 use terret_protocol::now_ms;
 use terret_protocol::response::Status;
@@ -25,6 +26,7 @@ pub struct Session {
     pub conversation: Option<String>,
     pub models: Vec<String>,
     pub checkpoint: u64,
+    pub repository: Option<Repository>,
     /// The id of its share link, sealed.
     pub share: Option<String>,
     pub created_at: i64,
@@ -52,6 +54,7 @@ pub(super) fn read(row: &AnyRow) -> Result<Session> {
         conversation: row.optional_json("conversation")?,
         models: row.json("models")?,
         checkpoint: row.count("checkpoint")?,
+        repository: row.optional_json("repository")?,
         share: row.try_get("share_sealed")?,
         created_at: row.seconds("created_at")?,
         updated_at: row.seconds("updated_at")?,
@@ -201,7 +204,8 @@ impl Store {
     pub async fn expire_session(&self, session: &Session, since_ms: i64) -> Result<bool> {
         let mut owning = self.owning(&session.tenant, Durability::Synced).await?;
         let expired = sqlx::query(
-            "UPDATE sessions SET status = 'expired', title = '', lower_title = '', conversation = NULL, share_digest = NULL, share_sealed = NULL
+            "UPDATE sessions SET status = 'expired', title = '', lower_title = '', conversation = NULL, share_digest = NULL, share_sealed = NULL,
+                 repository = NULL
              WHERE id = $1 AND status <> 'expired' AND status <> 'in_progress' AND updated_at < $2",
         );
         if expired.bind(session.id.as_str()).bind(since_ms).execute(&mut *owning.write).await?.rows_affected()

@@ -90,6 +90,7 @@ impl Gateway {
             None => None,
         };
         let session = self.continued_session(tenant, previous.as_ref(), &metadata).await?;
+        let repository = self.repository(caller, request.repository.take(), session.is_some()).await?;
         let resumption = match resume.zip(previous.as_ref()) {
             Some((resume, interrupted)) => Some(self.resumption(resume, interrupted, &mut request).await?),
             None => None,
@@ -143,6 +144,7 @@ impl Gateway {
                 // A task that is not to be kept leaves no words of its own behind.
                 title: if response.store { one_line(&input.task_text(), TITLE_CHARS) } else { String::new() },
                 directory: Secret::generate("").expose()[..24].to_owned(),
+                repository,
             }),
             idempotency,
             response: &response,

@@ -37,6 +37,8 @@ pub struct CreateResponse {
     /// The most time from when the task leaves the queue.
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub timeout_seconds: Option<NonZeroU32>,
+    /// A git repository for a session's first task to start from.
+    pub repository: Option<crate::git::RepositoryRequest>,
     /// Any other field has no effect, and is named in the response's `metadata.ignored_fields`.
     #[serde(flatten)]
     #[schema(value_type = std::collections::HashMap<String, Value>)]

@@ -2,6 +2,7 @@
 //! runs the session's turns one after another.
 
 mod allowance;
+mod cloning;
 mod ending;
 mod files;
 mod memory;

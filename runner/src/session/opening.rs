@@ -31,7 +31,7 @@ impl Turn<'_> {
         if is_adopted {
             self.reporter.report(Fact::Directory(session.directory.clone()));
         }
-        let cell = self.open_workspace(session).await?;
+        let cell = self.open_or_clone(session).await?;
         let mut prompt = self.attach_files(&session.runner, &cell).await?;
         let agent = match session.agent.take_if(|agent| agent.serves(self.assignment)) {
             Some(agent) => agent,

@@ -47,10 +47,11 @@ impl Wishes {
 }
 
 /// Whether a task starts its session from nothing. A CLI may read the workspace only as it starts, so
-/// attachments rule that out.
+/// attachments and a repository rule that out.
 pub fn starts_afresh(assignment: &Assignment) -> bool {
-    let Assignment { recover_from, checkpoint, conversation, work, .. } = assignment;
-    recover_from.is_none() && *checkpoint == 0 && conversation.is_none() && work.attachments.is_empty()
+    let Assignment { recover_from, checkpoint, conversation, origin, work, .. } = assignment;
+    let brings_files = origin.is_some() || !work.attachments.is_empty();
+    recover_from.is_none() && *checkpoint == 0 && conversation.is_none() && !brings_files
 }
 
 /// Takes the spare that suits the task, if there is one, and gives its directory.

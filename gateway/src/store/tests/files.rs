@@ -55,7 +55,7 @@ impl Fixture<'_> {
             removed: vec![],
         };
         let changes = Changes { written: files.iter().map(entry).collect(), removed: vec![] };
-        let checkpoint = NewCheckpoint { number, changes, inline: vec![], cli_names: vec![] };
+        let checkpoint = NewCheckpoint { number, changes, inline: vec![], cli_names: vec![], cloned: None };
         let limits = ArtifactLimits { count: 500, bytes: u64::MAX };
         self.store.add_checkpoint(task, &checkpoint, artifacts, limits).await.unwrap()
     }

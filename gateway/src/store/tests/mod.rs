@@ -72,9 +72,11 @@ impl<'a> Fixture<'a> {
         let idempotency = key.map(|key| Idempotency { key: key.into(), request_digest: "d".into() });
         let task = NewTask {
             key: self.actor.key.as_ref().unwrap(),
-            new_session: session
-                .is_none()
-                .then(|| NewSession { title: "界".into(), directory: response.id.to_string() }),
+            new_session: session.is_none().then(|| NewSession {
+                title: "界".into(),
+                directory: response.id.to_string(),
+                repository: None,
+            }),
             idempotency: idempotency.as_ref(),
             response: &response,
             created: &Batch::new(0, 1, &Fold::new(response.clone()).take_events()).unwrap(),
