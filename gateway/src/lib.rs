@@ -13,6 +13,7 @@ mod connections;
 mod dispatch;
 mod error;
 mod files;
+mod git;
 mod harnesses;
 mod monitoring;
 mod passwords;

@@ -7,6 +7,7 @@ pub mod error;
 pub mod event;
 pub mod fact;
 pub mod fold;
+pub mod git;
 pub mod id;
 pub mod internal;
 pub mod json;

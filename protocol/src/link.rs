@@ -13,6 +13,7 @@ use crate::checkpoint::Blob;
 use crate::egress::{Egress, Enforcement};
 use crate::fact::Fact;
 use crate::id::{InputRequestId, RequestId, ResponseId, RunnerId, SteerId, TenantId};
+use crate::git::Origin;
 use crate::mcp::McpConnection;
 use crate::money::Usd;
 use crate::provider::{Connection, ModelApi};
@@ -104,6 +105,8 @@ pub enum FromGateway {
     },
     Convert(Conversion),
     Attach(Attach),
+    /// It holds no secret, since an order may wait in the database.
+    Push(RequestId),
     /// There is a new connection, in this format.
     Connected(ModelApi),
     Install {
@@ -191,6 +194,8 @@ pub struct Assignment {
     pub mcp: Vec<McpConnection>,
     /// Every secret answer that the session has been given.
     pub secrets: Vec<(InputRequestId, Secret)>,
+    /// Set while the session has a repository that it has yet to clone.
+    pub origin: Option<Origin>,
     /// What the gateway could not provide, for the runner to report among the task's facts.
     pub warnings: Vec<Warning>,
     pub work: Work,

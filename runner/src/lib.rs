@@ -7,6 +7,7 @@ mod conversion;
 mod drivers;
 mod egress;
 mod gateway_api;
+mod git;
 mod lease;
 mod link;
 mod session;
@@ -14,6 +15,7 @@ mod settings;
 mod spool;
 mod sweep;
 mod terminal;
+mod throwaway;
 mod workspace;
 
 use std::ffi::OsString;

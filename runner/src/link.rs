@@ -132,6 +132,7 @@ impl Link {
                 FromGateway::Attach(attach) => {
                     _ = tokio::spawn(crate::terminal::view(runner.clone(), attach))
                 }
+                FromGateway::Push(id) => _ = tokio::spawn(crate::git::push(runner.clone(), id)),
                 FromGateway::Connected(api) => runner.bases.install_in_background(&[api]),
                 FromGateway::Install { base } => runner.bases.install_on_request(&base),
                 FromGateway::Welcome { .. } => bail!("it sent a second welcome"),

@@ -17,6 +17,7 @@ mod egress;
 mod errors;
 mod evidence;
 mod files;
+mod git;
 mod harnesses;
 mod isolation;
 mod master_key;

@@ -55,11 +55,7 @@ async fn what_became_of_a_steer_is_unknown_if_the_agent_or_its_runner_never_says
             .find_map(|it| std::fs::read_to_string(it.join(format!("tmp/{is_crash}"))).ok());
         let cli = cli.unwrap().trim().parse().unwrap();
         let end = async {
-            let is_stored = async || {
-                api.get("/v1/audit").await.json.to_string().contains(running["id"].as_str().unwrap())
-            };
-            terret_testkit::eventually("the steer to be stored", async || is_stored().await.then_some(()))
-                .await;
+            eventually("the steer to reach the CLI", async || has_input(cli).then_some(())).await;
             match is_crash {
                 false => _ = api.cancel(&running).await,
                 true => stack.kill("runner").await,

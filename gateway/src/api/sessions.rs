@@ -11,6 +11,7 @@ use super::{App, Deleted};
 use crate::access::check_label;
 use crate::error::Result;
 use crate::files::container_id;
+use crate::git::RepositoryView;
 use crate::store::Window;
 use crate::store::inheritance::BranchPoint;
 use crate::store::sessions::{Session, SessionFilter};
@@ -33,15 +34,15 @@ pub struct SessionView {
     shared: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     branched_from: Option<BranchPoint>,
+    repository: Option<RepositoryView>,
     created_at: i64,
     /// When a task last started or ended.
     updated_at: i64,
 }
 
 impl From<Session> for SessionView {
-    fn from(
-        Session { id, harness_id, title, status, share, branched_from, created_at, updated_at, .. }: Session,
-    ) -> Self {
+    fn from(session: Session) -> Self {
+ let Session { id, harness_id, title, status, share, branched_from, repository, created_at, updated_at, .. } = session;
         Self {
             container_id: container_id(&id),
             id,
@@ -50,6 +51,7 @@ impl From<Session> for SessionView {
             status,
             shared: share.is_some(),
             branched_from,
+ repository: repository.map(Into::into),
             created_at,
             updated_at,
         }

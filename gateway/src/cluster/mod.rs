@@ -29,7 +29,8 @@ pub enum Signal {
     Arrival(HarnessId),
     Spending(TenantId),
     Revocation(KeyId),
-    Conversion(RequestId),
+    /// A runner has finished a conversion or a push.
+    Errand(RequestId),
     /// One of that terminal viewer's mailboxes has been filled or emptied.
     Mail(RequestId),
     Queue,
@@ -56,7 +57,7 @@ pub struct Cluster {
     /// What is left of one of the tenant's budgets may have changed.
     pub spending: Wakeups<TenantId, ()>,
     pub revocations: Wakeups<KeyId, ()>,
-    pub conversions: Wakeups<RequestId, ()>,
+    pub errands: Wakeups<RequestId, ()>,
     pub mail: Wakeups<RequestId, ()>,
     pub queue: Notify,
     pub runners: Notify,
@@ -105,7 +106,7 @@ impl Cluster {
             Signal::Arrival(harness) => self.arrivals.publish(harness, ()),
             Signal::Spending(tenant) => self.spending.publish(tenant, ()),
             Signal::Revocation(key) => self.revocations.publish(key, ()),
-            Signal::Conversion(id) => self.conversions.publish(id, ()),
+            Signal::Errand(id) => self.errands.publish(id, ()),
             Signal::Mail(id) => self.mail.publish(id, ()),
             Signal::Queue => self.queue.notify_one(),
             Signal::Runners => self.runners.notify_one(),

@@ -58,7 +58,7 @@ async fn look(
     signals.extend(revoked.into_iter().map(Signal::Revocation));
     signals.extend(cluster.arrivals.subjects().into_iter().map(Signal::Arrival));
     signals.extend(cluster.spending.subjects().into_iter().map(Signal::Spending));
-    signals.extend(cluster.conversions.subjects().into_iter().map(Signal::Conversion));
+    signals.extend(cluster.errands.subjects().into_iter().map(Signal::Errand));
     signals.iter().for_each(|signal| cluster.wake(signal));
     cluster.webhooks.notify_one();
     *seen = now;

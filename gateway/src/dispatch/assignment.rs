@@ -1,6 +1,7 @@
 //! Joins a stored task with the secrets that it needs, at the moment that it is handed over.
 
 use terret_protocol::fact::Outcome;
+use terret_protocol::git::Origin;
 use terret_protocol::link::{Assignment, Work};
 use terret_protocol::response::Warning;
 
@@ -19,6 +20,7 @@ pub struct Means<'a> {
 }
 
 fn bare(task: &Task, session: Session, work: Work, recover_from: Option<u64>) -> Assignment {
+    let uncloned = session.repository.filter(|repository| repository.cloned.is_none());
     Assignment {
         task: task.id.clone(),
         tenant: task.tenant.clone(),
@@ -32,6 +34,7 @@ fn bare(task: &Task, session: Session, work: Work, recover_from: Option<u64>) ->
         budgeted: false,
         mcp: Vec::new(),
         secrets: Vec::new(),
+        origin: uncloned.map(|repository| Origin { repository, authorization: None }),
         warnings: Vec::new(),
         work,
     }
@@ -81,7 +84,7 @@ impl Dispatcher {
             return Ok(Err(Outcome::harness_failed("secret_lost", message)));
         };
         let mut assignment = Assignment { budgeted, secrets, ..bare(task, session, work, None) };
-        let Assignment { tenant, chain, mcp, warnings, work, .. } = &mut assignment;
+        let Assignment { tenant, chain, mcp, origin, warnings, work, .. } = &mut assignment;
         if let Some(base) = self.bases().await.iter().find(|base| base.id == work.setup.base) {
             *chain = reach.offer(base, &harness.connections).chain(&work.setup.model);
         }
@@ -89,6 +92,11 @@ impl Dispatcher {
         if chain.is_empty() {
             let message = "The model lost its provider connection while the task waited.";
             return Ok(Err(Outcome::harness_failed("no_connection", message)));
+        }
+        if let Some(origin) = origin
+            && let Err(reason) = self.secrets.authorize(tenant, origin).await?
+        {
+            return Ok(Err(Outcome::harness_failed("clone_failed", reason)));
         }
         for server in harness.mcp_servers.iter().filter(|server| server.enabled) {
             match self.secrets.connection(tenant, server).await? {

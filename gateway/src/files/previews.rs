@@ -54,7 +54,7 @@ impl Gateway {
         }
         let (id, expires_at_ms) = (RequestId::generate(), now_ms() + PATIENCE.as_millis() as i64);
         let (mut news, _listed) =
-            (self.cluster.conversions.subscribe(&id), Listed(self.store.clone(), id.clone(), file.clone()));
+            (self.cluster.errands.subscribe(&id), Listed(self.store.clone(), id.clone(), file.clone()));
         if !self.store.list_conversion(&id, file, expires_at_ms, MAX_WAITING_PER_TENANT).await? {
             let message = format!("This tenant has {MAX_WAITING_PER_TENANT} previews being made already.");
             return Err(Error::new(ErrorCode::RateLimited, message).retry_after(Duration::from_secs(2)));
@@ -92,7 +92,7 @@ impl Gateway {
 
     pub(crate) async fn end_conversion(&self, id: &RequestId, file: &File) -> Result<()> {
         self.store.unlist_conversion(id, file).await?;
-        self.cluster.announce(Signal::Conversion(id.clone()));
+        self.cluster.announce(Signal::Errand(id.clone()));
         Ok(())
     }
 }

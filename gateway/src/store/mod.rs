@@ -27,6 +27,7 @@ pub mod master_keys;
 pub mod outbox;
 mod pool;
 pub mod questions;
+pub mod pushes;
 mod row;
 pub mod runners;
 pub mod schema;

@@ -84,7 +84,13 @@ impl Gateway {
 
     async fn files_at(&self, session: &Session, checkpoint: u64) -> Result<Inheritance> {
         let mut entries = self.store.workspace_at(session, checkpoint).await?;
-        let is_left = |path: &EncodedPath| path.as_str().split('/').any(|name| LEFT_BEHIND.contains(&name));
+        // A push would delete a tracked file that was left.
+        let mut cloned = HashSet::new();
+        if session.repository.is_some() {
+            let baseline = self.store.workspace_at(session, self.store.baseline(session).await?).await?;
+            cloned.extend(baseline.into_iter().map(|entry| entry.path));
+        }
+        let is_left = |path: &EncodedPath| path.as_str().split('/').any(|name| LEFT_BEHIND.contains(&name)) && !cloned.contains(path);
         entries.retain(|entry| !is_left(&entry.path));
         for entry in &mut entries {
             if let Kind::File { linked_to, .. } = &mut entry.kind {

@@ -5,6 +5,7 @@ mod allowance;
 mod clock;
 mod closing;
 mod conversation;
+mod cloning;
 mod ending;
 mod files;
 mod memory;
