@@ -64,6 +64,8 @@ impl Variables<'_> {
             "server" => self.server,
             "server_url" => self.server_url,
             "tool" => self.tool,
+            "acp_bridge" => include_str!("../../bases/bridge.mjs"),
+            "pi_extension" => include_str!("../../bases/pi-extension.js"),
             "arch" => std::env::consts::ARCH,
             "node_arch" if cfg!(target_arch = "aarch64") => "arm64",
             "bun_arch" if cfg!(target_arch = "aarch64") => "aarch64",
