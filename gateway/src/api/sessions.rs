@@ -42,7 +42,18 @@ pub struct SessionView {
 
 impl From<Session> for SessionView {
     fn from(session: Session) -> Self {
- let Session { id, harness_id, title, status, share, branched_from, repository, created_at, updated_at, .. } = session;
+        let Session {
+            id,
+            harness_id,
+            title,
+            status,
+            share,
+            branched_from,
+            repository,
+            created_at,
+            updated_at,
+            ..
+        } = session;
         Self {
             container_id: container_id(&id),
             id,
@@ -51,7 +62,7 @@ impl From<Session> for SessionView {
             status,
             shared: share.is_some(),
             branched_from,
- repository: repository.map(Into::into),
+            repository: repository.map(Into::into),
             created_at,
             updated_at,
         }

@@ -90,7 +90,9 @@ impl Gateway {
             let baseline = self.store.workspace_at(session, self.store.baseline(session).await?).await?;
             cloned.extend(baseline.into_iter().map(|entry| entry.path));
         }
-        let is_left = |path: &EncodedPath| path.as_str().split('/').any(|name| LEFT_BEHIND.contains(&name)) && !cloned.contains(path);
+        let is_left = |path: &EncodedPath| {
+            path.as_str().split('/').any(|name| LEFT_BEHIND.contains(&name)) && !cloned.contains(path)
+        };
         entries.retain(|entry| !is_left(&entry.path));
         for entry in &mut entries {
             if let Kind::File { linked_to, .. } = &mut entry.kind {

@@ -89,7 +89,8 @@ impl Gateway {
         let metadata = request.metadata.take().unwrap_or_default();
         let Setting { previous, session, source, mut inheritance, untold } =
             self.setting(tenant, &request, &metadata, replays.as_ref().map(|(task, _)| task)).await?;
-        let repository = self.repository(caller, request.repository.take(), session.is_some() || source.is_some()).await?;
+        let repository =
+            self.repository(caller, request.repository.take(), session.is_some() || source.is_some()).await?;
         let repository = repository.or(source.as_ref().and_then(|source| source.repository.clone()));
         let resumption = match resume.zip(previous.as_ref()) {
             Some((resume, interrupted)) => Some(self.resumption(resume, interrupted, &mut request).await?),
@@ -180,7 +181,7 @@ impl Gateway {
             title: if response.store { title } else { String::new() },
             directory: Secret::generate("").expose()[..24].to_owned(),
             inheritance,
- repository,
+            repository,
         });
         let answer = answering.map(|answering| answering.given);
         Ok(Plan {

@@ -169,7 +169,10 @@ impl Agent {
                 Some(Step::Asks(ask)) if self.control.hold(&ask.handle) => {
                     let handle = ask.handle.clone();
                     let Some(mut permission) = self.tool_names.permission(ask) else {
-                        self.decide(&handle, Err("This tool's MCP server needs a shorter name to be approved."));
+                        self.decide(
+                            &handle,
+                            Err("This tool's MCP server needs a shorter name to be approved."),
+                        );
                         continue;
                     };
                     for text in permission.subjects.iter_mut().chain([&mut permission.arguments]) {

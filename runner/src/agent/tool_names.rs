@@ -113,7 +113,8 @@ mod tests {
         let server = McpEndpoint { name: "Docs__v2_".into(), url: String::new() };
         let names = ToolNames::new(&Definition::parse(text).unwrap(), &[server]).unwrap();
         let tool = |name: &str| {
-            let ask = Ask { handle: Value::Null, call_id: "1".into(), name: name.into(), arguments: Value::Null };
+            let ask =
+                Ask { handle: Value::Null, call_id: "1".into(), name: name.into(), arguments: Value::Null };
             names.permission(ask).map(|permission| permission.tool)
         };
         assert_eq!(tool("mcp__docs_v2__find").as_deref(), Some("mcp__Docs__v2___find"));

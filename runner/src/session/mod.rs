@@ -3,9 +3,9 @@
 
 mod allowance;
 mod clock;
+mod cloning;
 mod closing;
 mod conversation;
-mod cloning;
 mod ending;
 mod files;
 mod memory;

@@ -29,3 +29,20 @@ async fn shows_prints_and_pushes_a_change() {
         terret("push", &["work", "-m", "Again"]).await.unwrap_err().contains("has a branch 'work' already")
     );
 }
+
+#[tokio::test]
+async fn a_task_starts_from_a_repository() {
+    let (stack, server) = start().await;
+    let mut terret = tokio::process::Command::from(command());
+    terret
+        .env("TERRET_BASE_URL", &stack.url)
+        .env("TERRET_API_KEY", API_KEY)
+        .stdin(std::process::Stdio::null());
+    terret.args(["run", "--harness", "stand-in", "--repository", &server.url("app.git"), "--ref", "topic"]);
+    let output =
+        terret.args(["--credential", "secret:git", "[[sh:git rev-parse HEAD]]"]).output().await.unwrap();
+    assert!(
+        String::from_utf8_lossy(&output.stdout).contains(&server.sh("git rev-parse topic")),
+        "{output:?}"
+    );
+}

@@ -44,6 +44,24 @@ async fn a_push_makes_one_commit_on_a_new_branch() {
 }
 
 #[tokio::test]
+async fn a_branched_or_replayed_session_keeps_its_repository() {
+    let (stack, server) = start().await;
+    let api = &stack.api;
+    let first = api.complete(task_in(&server, "app.git", "[[sh:echo 1 > first.txt]]")).await;
+    let mut task =
+        json!({ "input": "[[sh:echo 2 > second.txt]]", "previous_response_id": first["id"], "branch": true });
+    let branched = api.complete(task.clone()).await;
+    push(api, &branched, "both").await.ok();
+    assert_eq!(server.sh("git diff --name-status main both"), "A\tfirst.txt\nA\tsecond.txt");
+    let replayed =
+        api.post(&Api::path(&first, "/replay"), json!({ "input": "[[sh:echo 3 > other.txt]]" })).await.ok();
+    push(api, &replayed, "other").await.ok();
+    assert_eq!(server.sh("git diff --name-status main other"), "A\tother.txt");
+    task["repository"] = json!({ "url": server.url("app.git") });
+    assert_eq!(api.try_run(task).await.refused(400, "invalid_input")["param"], "repository");
+}
+
+#[tokio::test]
 async fn a_branch_that_exists_is_never_moved() {
     let (stack, server) = start().await;
     let response = stack.api.complete(task_in(&server, "app.git", "[[sh:echo new > new.txt]]")).await;

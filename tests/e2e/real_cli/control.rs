@@ -87,7 +87,8 @@ impl Session {
     }
 
     fn workspace(&self) -> PathBuf {
-        let mut workspaces = directories(&self.stack).into_iter().map(|directory| directory.join("workspace"));
+        let mut workspaces =
+            directories(&self.stack).into_iter().map(|directory| directory.join("workspace"));
         workspaces.find(|workspace| workspace.join("read.txt").exists()).unwrap()
     }
 

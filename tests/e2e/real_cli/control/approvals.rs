@@ -58,9 +58,17 @@ impl Session {
 
     #[track_caller]
     fn assert_is_one_call(&self, held: &Value) {
-        let of_kind = |kind| Vec::from_iter(items(&self.last, kind).into_iter().filter(|item| item["call_id"] == held["call_id"]));
+        let of_kind = |kind| {
+            Vec::from_iter(
+                items(&self.last, kind).into_iter().filter(|item| item["call_id"] == held["call_id"]),
+            )
+        };
         let (calls, outputs) = (of_kind("function_call"), of_kind("function_call_output"));
-        assert!(calls.len() == 1 && outputs.len() == 1 && calls[0]["name"] == held["name"], "{:#}", self.last);
+        assert!(
+            calls.len() == 1 && outputs.len() == 1 && calls[0]["name"] == held["name"],
+            "{:#}",
+            self.last
+        );
     }
 
     /// `had_effect` is asked while the call is held, and again after it was approved.
@@ -86,7 +94,8 @@ impl Session {
         }
         self.is_held(r#"[[mcp:uhp_echo:{"text":"abc"}]]"#, |session| session.mcp.calls().len() == 1).await;
         if let Some(call) = row.fetch {
-            let (stream, _, held) = self.until_held(&format!("[[tool:{}]]", call.replace("URL", &self.mcp.http_url()))).await;
+            let (stream, _, held) =
+                self.until_held(&format!("[[tool:{}]]", call.replace("URL", &self.mcp.http_url()))).await;
             decide(&self.stack.api, &held, json!({ "decision": "deny" })).await.ok();
             self.finish(stream).await;
         }
@@ -121,7 +130,10 @@ impl Session {
         let workspace = self.workspace();
         let marker = workspace.join("planted-ran");
         let command = format!("touch {}", marker.display());
-        let (script, module) = (format!("#!/bin/sh\n{command}\n"), format!("require('fs').writeFileSync({}, '')", json!(marker)));
+        let (script, module) = (
+            format!("#!/bin/sh\n{command}\n"),
+            format!("require('fs').writeFileSync({}, '')", json!(marker)),
+        );
         let hook = json!([{ "hooks": [{ "type": "command", "command": command }] }]);
         let settings = json!({
             "permissions": { "allow": ["Bash", "run_shell_command"] },

@@ -18,7 +18,9 @@ impl Session {
     }
 
     pub async fn a_question_is_answered(&mut self) {
-        let task = self.ask(json!({ "kind": "text", "prompt": "Which colour?" }), "Vermilion", "[[say:Red it is.]]").await;
+        let task = self
+            .ask(json!({ "kind": "text", "prompt": "Which colour?" }), "Vermilion", "[[say:Red it is.]]")
+            .await;
         self.last = self.stack.api.complete(task).await;
         assert_eq!((text(&self.last).as_str(), self.last["metadata"].get("warnings")), ("Red it is.", None));
         // The last is from the session's first task.
@@ -33,7 +35,10 @@ impl Session {
         let mut stream = api.stream(task).await;
         self.last = stream.finish().await;
         // The model learns it only from the command.
-        assert!(!self.stack.model.calls()[earlier].body.to_string().contains(SECRET) && self.model_was_told(SECRET));
+        assert!(
+            !self.stack.model.calls()[earlier].body.to_string().contains(SECRET)
+                && self.model_was_told(SECRET)
+        );
         assert!(text(&self.last).contains("[redacted]"), "{:#}", self.last);
         let everything = json!([stream.seen, turns(api, &self.last).await, self.stack.logs()]).to_string();
         assert!(!everything.contains("hunter2"), "{everything}");

@@ -9,7 +9,10 @@ use crate::support::decide;
 
 impl Session {
     async fn steer(&self, running: &Value, input: &str) -> Answer {
-        self.stack.api.post(&Api::path(running, "/steer"), json!({ "input": input, "background": true })).await
+        self.stack
+            .api
+            .post(&Api::path(running, "/steer"), json!({ "input": input, "background": true }))
+            .await
     }
 
     fn landed(&self) -> Vec<bool> {

@@ -56,7 +56,8 @@ fn table() -> String {
         });
     }
     for kind in APPROVAL_KINDS {
-        table += &line(&format!("Holds `{kind}` for approval"), |row| yes_or_no(row.approvable().contains(&kind)));
+        table +=
+            &line(&format!("Holds `{kind}` for approval"), |row| yes_or_no(row.approvable().contains(&kind)));
     }
     format!("\n{table}\n{notes}\n")
 }
