@@ -13,6 +13,7 @@ mod connections;
 mod dispatch;
 mod error;
 mod files;
+mod git;
 mod harnesses;
 mod monitoring;
 mod passwords;
@@ -21,6 +22,7 @@ mod sessions;
 mod settings;
 mod store;
 mod tasks;
+mod terminals;
 mod turns;
 mod upkeep;
 mod vault;
@@ -78,6 +80,7 @@ pub struct Gateway {
     guard: Guard,
     cluster: Arc<Cluster>,
     passwords: Passwords,
+    viewers: terminals::Viewers,
     connections: Arc<Connections>,
     dispatcher: Arc<Dispatcher>,
     limits: Limits,
@@ -135,6 +138,7 @@ impl Gateway {
             cluster,
             draining: CancellationToken::new(),
             passwords: Passwords::default(),
+            viewers: Default::default(),
             starters: Mutex::default(),
         };
         Ok((Arc::new(gateway), new_key))

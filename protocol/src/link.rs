@@ -10,13 +10,16 @@ use utoipa::ToSchema;
 
 use crate::approval::{Decision, Policy};
 use crate::checkpoint::Blob;
+use crate::egress::{Egress, Enforcement};
 use crate::fact::Fact;
+use crate::git::Origin;
 use crate::id::{InputRequestId, RequestId, ResponseId, RunnerId, SteerId, TenantId};
 use crate::mcp::McpConnection;
 use crate::money::Usd;
 use crate::provider::{Connection, ModelApi};
 use crate::response::Warning;
 use crate::secret::Secret;
+use crate::terminal::{Attach, Size};
 
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 /// Either end drops a link that is silent for this long.
@@ -61,6 +64,7 @@ pub struct RunnerReport {
     pub separates_tenants: bool,
     /// Whether it has LibreOffice.
     pub converts: bool,
+    pub egress: Option<Enforcement>,
     pub bases: Vec<BaseReport>,
 }
 
@@ -100,6 +104,9 @@ pub enum FromGateway {
         directory: String,
     },
     Convert(Conversion),
+    Attach(Attach),
+    /// It holds no secret, since an order may wait in the database.
+    Push(RequestId),
     /// There is a new connection, in this format.
     Connected(ModelApi),
     Install {
@@ -126,6 +133,9 @@ pub struct BaseReport {
     pub models: Vec<String>,
     /// The longest prompt that it takes.
     pub max_prompt_chars: Option<usize>,
+    /// The CLI connects to a TCP server of its own.
+    #[serde(default)]
+    pub needs_loopback: bool,
     pub capabilities: BaseCapabilities,
     pub state: BaseState,
     /// Why the installation failed, or cannot be used.
@@ -184,6 +194,8 @@ pub struct Assignment {
     pub mcp: Vec<McpConnection>,
     /// Every secret answer that the session has been given.
     pub secrets: Vec<(InputRequestId, Secret)>,
+    /// Set while the session has a repository that it has yet to clone.
+    pub origin: Option<Origin>,
     /// What the gateway could not provide, for the runner to report among the task's facts.
     pub warnings: Vec<Warning>,
     pub work: Work,
@@ -204,6 +216,9 @@ pub struct Work {
     /// What the user wrote, where `prompt` holds more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user_text: Option<String>,
+    /// For an answer: the request, and each question and answer since, which `prompt` quotes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dialogue: Vec<crate::internal::Exchange>,
     /// For a resume, the request that it takes up, which `prompt` quotes.
     pub resumed_request: Option<String>,
     pub attachments: Vec<Attachment>,
@@ -220,6 +235,8 @@ pub struct Work {
     pub schema: Option<serde_json::Value>,
     /// The span of the request that made the task, if traces are on.
     pub traceparent: Option<String>,
+    /// Set when the task is a person at a shell, and no CLI is started.
+    pub terminal: Option<Size>,
 }
 
 /// What a CLI is started with. A live process serves the next task only if this is unchanged.
@@ -236,6 +253,8 @@ pub struct Setup {
     /// Whether the CLI asks before its tool calls.
     #[serde(default)]
     pub asks_permission: bool,
+    #[serde(default)]
+    pub egress: Egress,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,13 +5,17 @@ mod answer_check;
 mod bases;
 mod conversion;
 mod drivers;
+mod egress;
 mod gateway_api;
+mod git;
 mod lease;
 mod link;
 mod session;
 mod settings;
 mod spool;
 mod sweep;
+mod terminal;
+mod throwaway;
 mod workspace;
 
 use std::ffi::OsString;
@@ -24,6 +28,7 @@ use std::time::Duration;
 use anyhow::Context;
 use terret_broker::Broker;
 use terret_mcp::Guard;
+use terret_protocol::egress::Enforcement;
 use terret_protocol::fact::{Outcome, WorkspaceState};
 use terret_protocol::id::RunnerId;
 use terret_sandbox::{Cell, Sandbox};
@@ -36,6 +41,7 @@ pub use crate::gateway_api::GatewayApi;
 use crate::session::Sessions;
 pub use crate::settings::Settings;
 use crate::spool::Spool;
+use crate::terminal::Terminals;
 use crate::workspace::{AtWork, BuiltInSkills};
 
 /// How long a runner that is stopping waits for its tasks to be saved and the gateway to hear of it.
@@ -71,6 +77,8 @@ struct Runner {
     guard: Guard,
     converter: Option<Converter>,
     answer_check: [OsString; 2],
+    egress: Option<Enforcement>,
+    terminals: Terminals,
     /// Told of each new link.
     linked: Notify,
 }
@@ -128,6 +136,8 @@ pub async fn run(
         spool: Arc::new(Spool::new(settings.max_spool_bytes)),
         sessions: Sessions::default(),
         converter: Converter::find(&settings.session_path),
+        egress: egress::choose(&settings.egress_enforcement),
+        terminals: Terminals::default(),
         linked: Notify::new(),
         answer_check,
         sessions_dir,

@@ -71,6 +71,10 @@ const ROWS: &[Row] = &[
     Row("GET /v1/sessions?harness={harness}", "read", Own, ""),
     Row("GET /v1/sessions/{session}", "read", Hidden, ""),
     Row("GET /v1/sessions/{session}/turns", "read", Hidden, ""),
+    Row("GET /v1/sessions/{session}/terminal", "manage", Hidden, ""),
+    Row("GET /v1/sessions/{session}/diff", "read", Hidden, ""),
+    Row("GET /v1/sessions/{session}/patch?response_id={response}", "read", Hidden, ""),
+    Row("POST /v1/sessions/{cloned_session}/push", "manage", Hidden, r#"{"branch":"walk","message":"m"}"#),
     Row("PATCH /v1/sessions/{session}", "run", Hidden, r#"{"title":"Renamed"}"#),
     Row("POST /v1/sessions/{busy_session}/cancel", "run", Hidden, ""),
     Row("DELETE /v1/sessions/{session}", "run", Hidden, ""),
@@ -204,6 +208,7 @@ impl Objects {
         let approval = next_item(&mut stream, "approval_request").await;
         let asker = api.run(r#"[[mcp:ask_user:{"kind":"confirm","prompt":"Sure?"}]]"#).await;
 
+        let cloned = crate::git::pushable(api).await;
         let runners = api.get("/v1/runners").await.ok();
 
         let named = [
@@ -219,6 +224,7 @@ impl Objects {
             ("busy_session", &running["metadata"]["session_id"]),
             ("approval", &approval["id"]),
             ("asker", &asker["id"]),
+            ("cloned_session", &cloned["metadata"]["session_id"]),
             ("container", &artifact["container_id"]),
             ("artifact", &artifact["id"]),
             ("upload", &upload["id"]),

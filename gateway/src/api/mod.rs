@@ -14,6 +14,7 @@ mod edge;
 mod evidence;
 mod extract;
 mod files;
+mod git;
 mod harnesses;
 mod internal;
 mod keys;
@@ -31,6 +32,7 @@ mod sign_in;
 mod sse;
 mod steer;
 mod tenants;
+mod terminal;
 pub mod tls;
 mod usage;
 mod users;
@@ -83,6 +85,10 @@ fn routes() -> OpenApiRouter<Arc<Gateway>> {
         .routes(routes!(sessions::delete_trace))
         .routes(routes!(sessions::turns))
         .routes(routes!(sessions::cancel))
+        .routes(routes!(terminal::connect))
+        .routes(routes!(git::diff))
+        .routes(routes!(git::patch))
+        .routes(routes!(git::push))
         .routes(routes!(shares::create, shares::read, shares::revoke))
         .routes(routes!(shares::view))
         .routes(routes!(shares::content))

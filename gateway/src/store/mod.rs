@@ -26,6 +26,7 @@ pub mod log;
 pub mod master_keys;
 pub mod outbox;
 mod pool;
+pub mod pushes;
 pub mod questions;
 mod row;
 pub mod runners;
@@ -36,6 +37,7 @@ pub mod sessions;
 mod sign_ins;
 pub mod tasks;
 pub mod tenants;
+mod terminals;
 #[cfg(test)]
 mod tests;
 pub mod usage;

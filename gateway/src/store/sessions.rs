@@ -1,5 +1,6 @@
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row};
+use terret_protocol::git::Repository;
 use terret_protocol::id::{HarnessId, ResponseId, RunnerId, SessionId, TenantId};
 use terret_protocol::now_ms;
 use terret_protocol::response::Status;
@@ -29,6 +30,7 @@ pub struct Session {
     pub branched_from: Option<BranchPoint>,
     /// Whether it has been given a secret answer.
     pub has_secrets: bool,
+    pub repository: Option<Repository>,
     /// The id of its share link, sealed.
     pub share: Option<String>,
     pub created_at: i64,
@@ -58,6 +60,7 @@ pub(super) fn read(row: &AnyRow) -> Result<Session> {
         checkpoint: row.count("checkpoint")?,
         branched_from: row.optional_json("branched_from")?,
         has_secrets: row.count("has_secrets")? > 0,
+        repository: row.optional_json("repository")?,
         share: row.try_get("share_sealed")?,
         created_at: row.seconds("created_at")?,
         updated_at: row.seconds("updated_at")?,
@@ -198,7 +201,8 @@ impl Store {
     /// Some of the sessions that have had no task since that time.
     pub async fn idle_sessions_of_any_tenant(&self, since_ms: i64) -> Result<Vec<Session>> {
         let idle = sqlx::query(
-            "SELECT * FROM sessions WHERE status <> 'expired' AND status <> 'in_progress' AND updated_at < $1 LIMIT 100",
+            "SELECT * FROM sessions WHERE status <> 'expired' AND status <> 'in_progress' AND updated_at < $1
+             AND NOT EXISTS (SELECT 1 FROM tasks WHERE session_id = sessions.id AND finished_at IS NULL) LIMIT 100",
         );
         all(idle.bind(since_ms).fetch_all(&self.pool).await?, read)
     }
@@ -207,7 +211,8 @@ impl Store {
     pub async fn expire_session(&self, session: &Session, since_ms: i64) -> Result<bool> {
         let mut owning = self.owning(&session.tenant, Durability::Synced).await?;
         let expired = sqlx::query(
-            "UPDATE sessions SET status = 'expired', title = '', lower_title = '', conversation = NULL, share_digest = NULL, share_sealed = NULL
+            "UPDATE sessions SET status = 'expired', title = '', lower_title = '', conversation = NULL, share_digest = NULL, share_sealed = NULL,
+                 repository = NULL
              WHERE id = $1 AND status <> 'expired' AND status <> 'in_progress' AND updated_at < $2",
         );
         if expired.bind(session.id.as_str()).bind(since_ms).execute(&mut *owning.write).await?.rows_affected()

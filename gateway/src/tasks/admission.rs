@@ -125,5 +125,5 @@ impl Gateway {
 }
 
 pub fn busy() -> Error {
-    Error::new(ErrorCode::SessionBusy, "A task is already running in this session.")
+    Error::new(ErrorCode::SessionBusy, "This session has a running task or an open terminal.")
 }

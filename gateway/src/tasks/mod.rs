@@ -57,7 +57,7 @@ impl Gateway {
     pub(crate) async fn controllable_task(&self, tenant: &TenantId, id: &ResponseId) -> Result<Task> {
         let is_controllable = |task: &Task| match task.visibility {
             Visibility::Stored => true,
-            Visibility::Unstored => task.finished_at_ms.is_none(),
+            Visibility::Unstored => task.finished_at_ms.is_none() && !task.is_terminal,
             Visibility::Deleted | Visibility::Expired => false,
         };
         self.store.task(tenant, id).await?.filter(is_controllable).ok_or_else(|| id.not_found())

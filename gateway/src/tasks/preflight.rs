@@ -3,7 +3,7 @@
 use serde::Serialize;
 use terret_protocol::error::ErrorBody;
 use terret_protocol::id::HarnessId;
-use terret_protocol::response::{Status, Warning};
+use terret_protocol::response::Warning;
 use utoipa::ToSchema;
 
 use super::admission::busy;
@@ -37,8 +37,11 @@ impl Gateway {
         let (mut preflight, mut refusals) = (Preflight::default(), Vec::<Error>::new());
         match async { self.plan(caller, request?.into()).await }.await {
             Ok(plan) => {
-                let is_busy =
-                    plan.session.as_ref().is_some_and(|session| session.status == Some(Status::InProgress));
+                let is_busy = self
+                    .store
+                    .unfinished_task(&caller.tenant, &plan.response.metadata.session_id)
+                    .await?
+                    .is_some();
                 refusals.extend(is_busy.then(busy).into_iter().chain(self.reserve(&plan).err()));
                 preflight = self.describe(plan).await?;
             }

@@ -77,6 +77,7 @@ impl<'a> Fixture<'a> {
                 title: "界".into(),
                 directory: response.id.to_string(),
                 inheritance: Default::default(),
+                repository: None,
             }),
             idempotency: idempotency.as_ref(),
             response: &response,
