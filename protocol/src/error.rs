@@ -116,6 +116,7 @@ codes! {
     ApprovalNotPending = "terret_approval_not_pending", 409;
     LimitReached = "terret_limit_reached", 409;
     NameTaken = "terret_name_taken", 409;
+    FilesNotSaved = "terret_files_not_saved", 409;
     NothingToPush = "terret_nothing_to_push", 409;
     InputRequestExpired = "input_request_expired", 410;
     FileTooLarge = "file_too_large", 413;

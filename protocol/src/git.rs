@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::id::SessionId;
 use crate::secret::Secret;
 
 /// As a session stores it. It holds no secret.
@@ -21,8 +20,8 @@ pub struct Repository {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cloned {
     pub commit: String,
-    /// The session whose baseline is that commit. Any other has inherited its files.
-    pub session: SessionId,
+    /// The session's checkpoint that holds just that commit.
+    pub checkpoint: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -232,9 +232,9 @@ impl Reporter {
     pub fn report(&self, fact: Fact) {
         let State { tasks, with_unsent, .. } = &mut *self.spool.state.lock();
         let Some(entry) = tasks.get_mut(&self.task) else { return };
-        // No client sees a conversation's handle, so it waits to share a commit with the next fact, if there is room for one.
+        // No stream shows these, so they wait to share a commit with the next fact, if there is room for one.
         let has_room = *entry.bytes.borrow() + fact.weight() <= self.spool.max_task_bytes;
-        let can_wait = has_room && matches!(fact, Fact::Conversation(_));
+        let can_wait = has_room && matches!(fact, Fact::Conversation(_) | Fact::Configured(_));
         if !can_wait && !with_unsent.contains(&self.task) {
             with_unsent.insert(self.task.clone());
             self.spool.has_news.notify_one();

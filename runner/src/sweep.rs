@@ -30,8 +30,11 @@ async fn sweep(runner: &Arc<Runner>, idle: Duration) -> anyhow::Result<()> {
     directories.retain(|(name, _)| !runner.sessions.is_unannounced(name));
     for batch in directories.chunks(NAMES_PER_REQUEST) {
         let names: Vec<&String> = batch.iter().map(|(name, _)| name).collect();
-        for orphan in runner.gateway.post::<Vec<String>>(ORPHANS, runner.id.as_str(), &names).await? {
-            _ = timeout(PATIENCE, runner.sessions.discard(runner, orphan).over()).await;
+        for suspect in orphans(runner, &names).await? {
+            // Its session may have moved back while the others went.
+            for orphan in orphans(runner, &[&suspect]).await? {
+                _ = timeout(PATIENCE, runner.sessions.discard(runner, orphan).over()).await;
+            }
         }
         for (name, _) in batch.iter().filter(|(_, used)| used.elapsed().is_ok_and(|age| age >= idle)) {
             if let Some(eviction) = runner.sessions.evict(runner, name.clone()) {
@@ -40,4 +43,8 @@ async fn sweep(runner: &Arc<Runner>, idle: Duration) -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+async fn orphans(runner: &Runner, names: &[&String]) -> reqwest::Result<Vec<String>> {
+    runner.gateway.post(ORPHANS, runner.id.as_str(), names).await
 }

@@ -3,7 +3,10 @@
 mod agent;
 mod commit;
 mod handler;
-#[expect(dead_code, reason = "the runner's own file, so that a bare CLI starts exactly as a session's does")]
+#[expect(
+    dead_code,
+    reason = "the runner's own file, so that a bare CLI has a session's arguments and settings"
+)]
 #[path = "../../../runner/src/bases/recipe.rs"]
 mod recipe;
 #[path = "../../../runner/src/bases/template.rs"]

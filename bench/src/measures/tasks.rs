@@ -76,7 +76,7 @@ pub async fn throughput(options: &Options) -> Result<Vec<Row>> {
             .floor(format!("{:.0} bare, one at a time", 1000.0 / floor))
             .at_least(load.per_second, 200.0),
             Row::new(
-                name("Server CPU a task"),
+                name("CPU a task in the three roles"),
                 format!("{} ({})", ms(cpu.server()), by_role(cpu.roles.map(ms))),
             )
             .at_most(cpu.server(), 4.0, "ms"),

@@ -71,8 +71,13 @@ impl Gateway {
         let nothing = |message| Error::new(ErrorCode::NothingToPush, message);
         let mut repository =
             session.repository.clone().ok_or_else(|| nothing("This session has no repository."))?;
-        if session.status == Some(Status::InProgress) {
-            return Err(Error::new(ErrorCode::SessionBusy, "A task is running in this session."));
+        if session.status == Some(Status::InProgress)
+            || self.store.unfinished_task(&session.tenant, &session.id).await?.is_some()
+        {
+            return Err(crate::tasks::busy());
+        }
+        if let Some(last) = self.store.last_task(&session.tenant, &session.id).await? {
+            self.check_saved(&last).await?;
         }
         let parent =
             repository.cloned.clone().ok_or_else(|| nothing("The repository has not been cloned."))?.commit;

@@ -59,6 +59,9 @@ impl Store {
 
     /// The checkpoint that the session started from.
     pub async fn baseline(&self, session: &Session) -> Result<u64> {
+        if let Some(Repository { cloned: Some(cloned), .. }) = &session.repository {
+            return Ok(cloned.checkpoint);
+        }
         let first =
             sqlx::query("SELECT checkpoint_before FROM tasks WHERE session_id = $1 ORDER BY id LIMIT 1");
         let first = first.bind(session.id.as_str()).fetch_optional(&self.pool).await?;
@@ -144,7 +147,7 @@ impl Store {
 /// Every task so far now starts there, those that failed to clone too, so the clone is no turn's change.
 async fn start_from_clone(write: &mut Write, session: &SessionId, number: i64, commit: &str) -> Result<()> {
     let row = sqlx::query("SELECT repository FROM sessions WHERE id = $1").bind(session.as_str());
-    let cloned = Some(Cloned { commit: commit.to_owned(), session: session.clone() });
+    let cloned = Some(Cloned { commit: commit.to_owned(), checkpoint: number as u64 });
     let repository = Repository { cloned, ..row.fetch_one(&mut **write).await?.json("repository")? };
     let sql = "UPDATE sessions SET repository = $2 WHERE id = $1";
     write.defer(sql, [session.as_str().into(), to_json(&repository)?.into()]).await?;

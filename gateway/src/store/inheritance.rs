@@ -1,9 +1,12 @@
 //! What a new session has from before its first task: imported turns, or another session's turns and files.
 
+use std::collections::HashMap;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use terret_protocol::checkpoint::{Blob, Entry};
+use terret_protocol::git::Repository;
 use terret_protocol::id::{ResponseId, SessionId, TenantId};
 use utoipa::ToSchema;
 
@@ -29,34 +32,50 @@ pub struct Inheritance {
     /// A list, as JSON.
     pub turns: Option<String>,
     pub branched_from: Option<BranchPoint>,
-    /// They become the session's first checkpoint.
+    /// The clone that they started from, which becomes the first checkpoint.
+    pub baseline: Vec<Entry>,
+    /// They become the next.
     pub entries: Vec<Entry>,
     pub artifacts: Vec<(String, Blob)>,
 }
 
 impl Inheritance {
+    pub fn repository_of(source: &Session) -> Option<Repository> {
+        let mut repository = source.repository.clone()?;
+        repository.cloned.iter_mut().for_each(|cloned| cloned.checkpoint = 1);
+        Some(repository)
+    }
+
     pub(super) fn digests(&self) -> impl Iterator<Item = &str> {
-        self.entries.iter().filter_map(content).map(|blob| blob.digest.as_str())
+        self.baseline.iter().chain(&self.entries).filter_map(content).map(|blob| blob.digest.as_str())
     }
 
     pub(super) async fn give_workspace(&self, write: &mut Write, session: &mut Session) -> Result<()> {
         if self.entries.is_empty() && self.branched_from.is_none() {
             return Ok(());
         }
-        (session.checkpoint, session.branched_from) =
-            (u64::from(!self.entries.is_empty()), self.branched_from.clone());
-        let row = |entry: &Entry| {
+        let latest = if self.baseline.is_empty() { i64::from(!self.entries.is_empty()) } else { 2 };
+        (session.checkpoint, session.branched_from) = (latest as u64, self.branched_from.clone());
+        let mut fresh: HashMap<_, _> = self.entries.iter().map(|entry| (&entry.path, entry)).collect();
+        let row = |entry: &Entry, since: i64, until| {
             let digest = Cell::Text(content(entry).map(|blob| blob.digest.clone()));
             Ok([
                 session.id.as_str().into(),
                 entry.path.as_str().into(),
-                1.into(),
+                since.into(),
+                Cell::Integer(until),
                 digest,
                 to_json(entry)?.into(),
             ])
         };
-        let sql = "INSERT INTO entries (session_id, path, since_checkpoint, digest, entry) VALUES {list}";
-        Bulk::new(sql, []).insert(write, self.entries.iter().map(row).collect::<Result<_>>()?).await?;
+        let mut rows = Vec::new();
+        for entry in &self.baseline {
+            let stays = fresh.get(&entry.path) == Some(&entry) && fresh.remove(&entry.path).is_some();
+            rows.push(row(entry, 1, (!stays).then_some(latest)));
+        }
+        rows.extend(fresh.into_values().map(|entry| row(entry, latest, None)));
+        let sql = "INSERT INTO entries (session_id, path, since_checkpoint, until_checkpoint, digest, entry) VALUES {list}";
+        Bulk::new(sql, []).insert(write, rows.into_iter().collect::<Result<_>>()?).await?;
         let point = Cell::Text(self.branched_from.as_ref().map(to_json).transpose()?);
         let values = [session.id.as_str().into(), (session.checkpoint as i64).into(), point];
         write.defer("UPDATE sessions SET checkpoint = $2, branched_from = $3 WHERE id = $1", values).await

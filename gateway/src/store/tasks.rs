@@ -117,6 +117,11 @@ impl Store {
         self.one_task(sql, tenant, session.as_str()).await
     }
 
+    pub async fn last_task(&self, tenant: &TenantId, session: &SessionId) -> Result<Option<Task>> {
+        let sql = "SELECT * FROM tasks WHERE tenant_id = $1 AND session_id = $2 ORDER BY id DESC LIMIT 1";
+        self.one_task(sql, tenant, session.as_str()).await
+    }
+
     /// The session's tasks that can be read back, oldest first.
     pub async fn tasks_of_session(
         &self,

@@ -4,8 +4,6 @@ use std::collections::{HashSet, VecDeque};
 
 use terret_protocol::checkpoint::{EncodedPath, Entry, Kind};
 use terret_protocol::error::ErrorCode;
-use terret_protocol::fact::WorkspaceState;
-use terret_protocol::response::WarningCode;
 
 use crate::Gateway;
 use crate::error::{Error, Result};
@@ -34,16 +32,9 @@ impl Gateway {
         session: &Session,
         task: &Task,
     ) -> Result<(Inheritance, Vec<Turn>)> {
-        let response = self.store.response(task).await?.filter(|_| task.finished_at_ms.is_some());
-        let response = response.ok_or_else(|| unavailable("That response is still running."))?;
-        let is_lost = response
-            .error
-            .as_ref()
-            .and_then(WorkspaceState::after)
-            .is_some_and(|state| state != WorkspaceState::Kept);
-        let is_unsaved =
-            response.metadata.warnings.iter().any(|warning| warning.code == WarningCode::FilesNotSaved);
-        if (is_lost || is_unsaved) && task.checkpoints.0 == task.checkpoints.1 {
+        if task.finished_at_ms.is_none() {
+            return Err(unavailable("That response is still running."));
+        } else if !self.is_saved(task).await? {
             return Err(unavailable("The files that that response left were never saved."));
         }
         let (turns, turn) = self.turns_through(session, task).await?;
@@ -83,13 +74,16 @@ impl Gateway {
     }
 
     async fn files_at(&self, session: &Session, checkpoint: u64) -> Result<Inheritance> {
+        let clone = session.repository.as_ref().and_then(|repository| repository.cloned.as_ref());
+        // A task that was read before its clone was saved starts from that too.
+        let checkpoint = checkpoint.max(clone.map_or(0, |clone| clone.checkpoint));
         let mut entries = self.store.workspace_at(session, checkpoint).await?;
+        let baseline = match clone {
+            Some(clone) => self.store.workspace_at(session, clone.checkpoint).await?,
+            None => Vec::new(),
+        };
         // A push would delete a tracked file that was left.
-        let mut cloned = HashSet::new();
-        if session.repository.is_some() {
-            let baseline = self.store.workspace_at(session, self.store.baseline(session).await?).await?;
-            cloned.extend(baseline.into_iter().map(|entry| entry.path));
-        }
+        let cloned: HashSet<_> = baseline.iter().map(|entry| &entry.path).collect();
         let is_left = |path: &EncodedPath| {
             path.as_str().split('/').any(|name| LEFT_BEHIND.contains(&name)) && !cloned.contains(path)
         };
@@ -107,6 +101,7 @@ impl Gateway {
         Ok(Inheritance {
             artifacts: entries.iter().filter_map(artifact).collect(),
             entries,
+            baseline,
             ..Inheritance::default()
         })
     }

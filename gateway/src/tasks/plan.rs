@@ -91,7 +91,7 @@ impl Gateway {
             self.setting(tenant, &request, &metadata, replays.as_ref().map(|(task, _)| task)).await?;
         let repository =
             self.repository(caller, request.repository.take(), session.is_some() || source.is_some()).await?;
-        let repository = repository.or(source.as_ref().and_then(|source| source.repository.clone()));
+        let repository = repository.or(source.as_ref().and_then(Inheritance::repository_of));
         let resumption = match resume.zip(previous.as_ref()) {
             Some((resume, interrupted)) => Some(self.resumption(resume, interrupted, &mut request).await?),
             None => None,

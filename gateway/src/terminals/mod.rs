@@ -57,6 +57,10 @@ impl Gateway {
 
     /// None if something else has just made the session busy.
     async fn admit_terminal(&self, actor: &Actor, session: &Session, size: Size) -> Result<Option<Task>> {
+        if session.repository.as_ref().is_some_and(|repository| repository.cloned.is_none()) {
+            let message = "The session's repository has not been cloned, and its next task would replace all that is in the workspace.";
+            return Err(Error::new(ErrorCode::InvalidInput, message));
+        }
         let harness = self.harness(&session.tenant, session.harness_id.as_str()).await?;
         // The base says which of the session's files a checkpoint leaves out.
         let base = self.usable_base(&harness.base).await?;

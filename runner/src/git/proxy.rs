@@ -143,7 +143,7 @@ impl Relay {
         request.send().await.map_err(|error| Guard::classify(error).to_string())
     }
 
-    /// Hosts redirect this request to add `.git`, or for a repository that was renamed.
+    /// Hosts redirect this request to add `.git`.
     async fn discover(&self, route: &str, headers: &HeaderMap) -> Result<reqwest::Response> {
         for _ in 0..=MAX_REDIRECTS {
             let answer = self.send(route, headers, None).await?;
@@ -154,8 +154,11 @@ impl Relay {
             let next = location.and_then(|location| answer.url().join(location).ok());
             let next = next.filter(|next| next.origin() == answer.url().origin());
             let moved = next.as_ref().and_then(|next| next.as_str().strip_suffix(route));
-            *self.upstream.lock() =
-                moved.ok_or("the server redirected elsewhere, which is not followed")?.to_owned();
+            let mut upstream = self.upstream.lock();
+            // Another repository, even on that server, may have another owner.
+            let name = |url: &str| url.trim_end_matches('/').trim_end_matches(".git").to_ascii_lowercase();
+            let moved = moved.filter(|moved| name(moved) == name(&upstream));
+            *upstream = moved.ok_or("the server redirected elsewhere, which is not followed")?.to_owned();
         }
         Err(format!("the server redirected more than {MAX_REDIRECTS} times"))
     }

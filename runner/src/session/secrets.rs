@@ -17,11 +17,9 @@ const TELLING_BYTES: usize = 32;
 
 /// On every turn, since a workspace that was restored has none.
 pub async fn write_files(cell: &Arc<Cell>, secrets: &[(InputRequestId, Secret)]) -> Result<(), Outcome> {
-    for (question, secret) in secrets.iter().cloned() {
-        let cell = cell.clone();
-        let write = move || {
-            Ok(cell.write_file(secret_path(&question).as_ref(), secret.expose().as_bytes(), false)?)
-        };
+    for (question, secret) in secrets {
+        let (cell, path, secret) = (cell.clone(), secret_path(question), secret.clone());
+        let write = move || Ok(cell.write_file(path.as_ref(), secret.expose().as_bytes(), false)?);
         blocking("write a secret answer's file", write).await?;
     }
     Ok(())

@@ -12,11 +12,13 @@ use super::ending::cannot;
 use super::turn::Turn;
 use crate::Runner;
 
-const ENVIRONMENT: [(&str, &str); 3] = [
+const ENVIRONMENT: [(&str, &str); 4] = [
     ("TERM", "xterm-256color"),
     ("PS1", "$ "),
     // The home directory is saved, and what was typed must not be.
     ("HISTFILE", "/dev/null"),
+    // The agent could have bound a key to a command.
+    ("INPUTRC", "/dev/null"),
 ];
 
 impl Turn<'_> {

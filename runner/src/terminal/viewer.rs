@@ -16,6 +16,7 @@ use super::{Shell, Viewer, control};
 use crate::Runner;
 use crate::gateway_api::Socket;
 
+const MAX_UNWRITTEN_FRAMES: usize = 64;
 const MAX_UNSENT_FRAMES: usize = 16;
 /// For reading what a client sent just before it hung up.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -72,17 +73,32 @@ async fn listen(
     }
 }
 
+/// Input is queued, so that a program that does not read it cannot hold up a `close`.
 async fn obey(shell: &Shell, stream: &mut SplitStream<Socket>) -> Option<()> {
-    loop {
-        // Writing fails only once the shell is gone, and the client is then told.
-        match receive(stream).await? {
-            Message::Binary(input) => _ = shell.pty.write_all(&input).await,
-            Message::Text(text) => match serde_json::from_str(&text).ok()? {
-                ToShell::Resize(size) => _ = shell.pty.resize(size.cols.get(), size.rows.get()),
-                ToShell::Close => shell.closing.cancel(),
-            },
-            _ => {}
+    let (typed, mut unwritten) = mpsc::channel::<bytes::Bytes>(MAX_UNWRITTEN_FRAMES);
+    let write = async {
+        while let Some(input) = unwritten.recv().await {
+            // Writing fails only once the shell is gone, and the client is then told.
+            _ = shell.pty.write_all(&input).await;
         }
+    };
+    let read = async {
+        loop {
+            match receive(stream).await? {
+                Message::Binary(input) if !input.is_empty() => typed.send(input).await.ok()?,
+                Message::Text(text) => match serde_json::from_str(&text).ok()? {
+                    ToShell::Resize(size) => _ = shell.pty.resize(size.cols.get(), size.rows.get()),
+                    ToShell::Close => shell.closing.cancel(),
+                },
+                _ => {}
+            }
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = write => None,
+        ended = read => ended,
     }
 }
 

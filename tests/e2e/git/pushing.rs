@@ -51,6 +51,11 @@ async fn a_branched_or_replayed_session_keeps_its_repository() {
     let mut task =
         json!({ "input": "[[sh:echo 2 > second.txt]]", "previous_response_id": first["id"], "branch": true });
     let branched = api.complete(task.clone()).await;
+    let of_turn = format!("?response_id={}", branched["id"].as_str().unwrap());
+    assert!(
+        patch(api, &branched, "").await.contains("first.txt")
+            && !patch(api, &branched, &of_turn).await.contains("first.txt")
+    );
     push(api, &branched, "both").await.ok();
     assert_eq!(server.sh("git diff --name-status main both"), "A\tfirst.txt\nA\tsecond.txt");
     let replayed =
@@ -59,6 +64,29 @@ async fn a_branched_or_replayed_session_keeps_its_repository() {
     assert_eq!(server.sh("git diff --name-status main other"), "A\tother.txt");
     task["repository"] = json!({ "url": server.url("app.git") });
     assert_eq!(api.try_run(task).await.refused(400, "invalid_input")["param"], "repository");
+}
+
+#[tokio::test]
+async fn files_that_were_not_saved_or_not_yet_cloned_are_never_taken_for_no_change() {
+    let stack = allowing_loopback().set("max-session-files", 200).start().await;
+    let (api, server) = (&stack.api, serve_for(&stack.api).await);
+    let response = api.complete(task_in(&server, "app.git", "[[sh:touch $(seq 200)]]")).await;
+    push(api, &response, "work").await.refused(409, "terret_files_not_saved");
+    let of_turn = format!("/patch?response_id={}", response["id"].as_str().unwrap());
+    api.get(&Api::session_path(&response, &of_turn)).await.refused(409, "terret_files_not_saved");
+
+    let uncloned = api.run(task_in(&server, "missing.git", "x")).await;
+    let upgrade = [
+        ("connection", "upgrade"),
+        ("upgrade", "websocket"),
+        ("sec-websocket-version", "13"),
+        ("sec-websocket-key", "a"),
+    ];
+    let terminal = api.request(reqwest::Method::GET, &Api::session_path(&uncloned, "/terminal"));
+    let refusal =
+        Answer::to(upgrade.into_iter().fold(terminal, |request, (name, value)| request.header(name, value)))
+            .await;
+    assert!(refusal.refused(400, "invalid_input")["message"].as_str().unwrap().contains("not been cloned"));
 }
 
 #[tokio::test]

@@ -14,7 +14,9 @@ use std::time::{Duration, Instant};
 
 use terret_protocol::checkpoint::Entry;
 use terret_protocol::error::ErrorCode;
+use terret_protocol::fact::WorkspaceState;
 use terret_protocol::id::ResponseId;
+use terret_protocol::response::{Response, WarningCode};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::spawn_blocking;
 
@@ -23,6 +25,7 @@ use self::tree::{Change, Tree};
 use crate::Gateway;
 use crate::error::{Error, Resource, Result};
 use crate::store::sessions::Session;
+use crate::store::tasks::Task;
 
 /// Bounds the listings in memory, and the threads that compare.
 static TURNS: Semaphore = Semaphore::const_new(4);
@@ -56,8 +59,7 @@ impl Gateway {
             false => Some(tree::of(self.store.workspace_at(session, before).await?)),
         };
         let after = tree::of(self.store.workspace_at(session, after).await?);
-        let cloned = session.repository.as_ref().and_then(|repository| repository.cloned.as_ref());
-        let is_commit = cloned.is_some_and(|cloned| cloned.session == session.id);
+        let is_commit = session.repository.is_some();
         compute(turn, move || {
             let deadline = Instant::now() + TIME_LIMIT;
             let select = |tree, tracked: &Tree| selection::select(tree, tracked, &source, deadline);
@@ -95,8 +97,26 @@ impl Gateway {
             task if task.finished_at_ms.is_none() => {
                 Err(Error::new(ErrorCode::SessionBusy, "That task's files are saved only when it ends."))
             }
-            task => Ok(task.checkpoints),
+            task => self.check_saved(&task).await.map(|()| task.checkpoints),
         }
+    }
+
+    /// A task that has ended without its checkpoint must not pass for one that changed nothing.
+    pub(crate) async fn check_saved(&self, task: &Task) -> Result<()> {
+        if self.is_saved(task).await? {
+            return Ok(());
+        }
+        Err(Error::new(ErrorCode::FilesNotSaved, "The files that the task left were never saved."))
+    }
+
+    pub(crate) async fn is_saved(&self, task: &Task) -> Result<bool> {
+        if task.checkpoints.0 != task.checkpoints.1 {
+            return Ok(true);
+        }
+        Ok(self.store.response(task).await?.is_none_or(|Response { error, metadata, .. }| {
+            error.as_ref().and_then(WorkspaceState::after).is_none_or(|state| state == WorkspaceState::Kept)
+                && metadata.warnings.iter().all(|warning| warning.code != WarningCode::FilesNotSaved)
+        }))
     }
 }
 

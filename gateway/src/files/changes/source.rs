@@ -32,11 +32,11 @@ impl Source {
     /// A missing version is empty.
     pub async fn open(&self, version: Option<&Version>) -> Result<ByteStream> {
         match version {
-            Some(Version::File { content, .. }) => {
+            Some(Version::File { content, .. }) if content.size > 0 => {
                 self.blobs.read(&self.tenant, vec![content.digest.clone()], None).await
             }
             Some(Version::Link(target)) => Ok(stream::iter([Ok(Bytes::from(target.clone()))]).boxed()),
-            None => Ok(stream::empty().boxed()),
+            _ => Ok(stream::empty().boxed()),
         }
     }
 
