@@ -14,5 +14,5 @@ export default defineConfig({
     rolldownOptions: { checks: { moduleLevelDirective: false } },
     license: { fileName: "licenses.txt" },
   },
-  server: { proxy: { "/v1": { target: terret }, "/openapi.json": { target: terret } } },
+  server: { proxy: { "/v1": { target: terret, ws: true }, "/openapi.json": { target: terret } } },
 });

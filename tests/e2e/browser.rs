@@ -53,6 +53,7 @@ mod real_cli {
 
         let mut playwright = tokio::process::Command::new("node");
         playwright.args(["node_modules/@playwright/test/cli.js", "test"]).current_dir(WEB).kill_on_drop(true);
+        playwright.args(std::env::var("TERRET_JOURNEYS").unwrap_or_default().split_whitespace());
         playwright.env_clear().env("HOME", home.path()).envs([
             ("TERRET_TEST_CHROMIUM", suite_variable("TERRET_TEST_CHROMIUM").as_str()),
             ("TERRET_URL", &stack.url),

@@ -78,6 +78,9 @@ test("an operator sets up a tenant, whose user sees only what the role allows", 
   await follow(page, "Runners");
   await expect(row(page, "Connected")).toBeVisible();
   await expect(row(page, "Codex")).toContainText("Installed");
+  await expect(row(page, "Codex")).toContainText(/steering.*shell/);
+  const [{ egress }] = (await (await api.get("/v1/runners")).json()).runners;
+  await expect(row(page, "Connected")).toContainText(new RegExp(egress ?? "Cannot enforce", "i"));
   await inspect(page, "runners");
 
   await follow(page, "Tenants");
@@ -98,6 +101,7 @@ test("an operator sets up a tenant, whose user sees only what the role allows", 
   await expect(page.getByText("You do not have access")).toBeVisible();
   await expect(page.getByRole("navigation", { name: "Main" }).getByRole("link")).toHaveText([
     "Tasks",
+    "Inbox",
     "Harnesses",
     "Usage",
     "API reference",

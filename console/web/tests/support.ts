@@ -1,4 +1,7 @@
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer, type RequestListener, type Server } from "node:http";
+import type { AddressInfo } from "node:net";
 import { type APIRequestContext, test as base, expect, type Locator, type Page } from "@playwright/test";
 import axe from "axe-core";
 
@@ -15,6 +18,8 @@ type Fixtures = {
   provoked: RegExp[];
   /** The API, with the admin key. */
   api: APIRequestContext;
+  /** Starts a server on loopback for the length of the test, and gives its origin. */
+  serve: (listener: RequestListener) => Promise<string>;
   /** A page that is signed in with that key. */
   admin: Page;
 };
@@ -40,6 +45,16 @@ export const test = base.extend<Fixtures>({
     await use(
       await playwright.request.newContext({ baseURL, extraHTTPHeaders, failOnStatusCode: true, timeout: 0 }),
     );
+  },
+  serve: async ({ baseURL: _ }, use) => {
+    const servers: Server[] = [];
+    await use(async (listener) => {
+      const server = createServer(listener).listen(0, "127.0.0.1");
+      servers.push(server);
+      await once(server, "listening");
+      return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+    });
+    for (const server of servers) server.close().closeAllConnections();
   },
   admin: async ({ page }, use) => {
     await page.goto("/");
@@ -83,6 +98,27 @@ export async function run(api: APIRequestContext, base: string, input: unknown, 
   return { response, page: `/tasks/${response.metadata.session_id}` };
 }
 
+/** Makes a harness on the stand-in agent, and gives its id. */
+export async function harness(api: APIRequestContext, name: string, settings = {}): Promise<string> {
+  return (await (await api.post("/v1/harnesses", { data: { base: "stand-in", name, ...settings } })).json())
+    .id;
+}
+
+/** Signs in with a new key that has only these scopes. */
+export async function signInWith(page: Page, api: APIRequestContext, scopes: string[]) {
+  const { secret } = await (await api.post("/v1/keys", { data: { name: scopes.join("-"), scopes } })).json();
+  await page.goto("/");
+  await page.getByLabel("API key").fill(secret);
+  await press(page, "Sign in");
+  await expect(page.getByRole("navigation", { name: "Main" })).toBeVisible();
+}
+
+export const jsonFile = (name: string, text: string) => ({
+  name,
+  mimeType: "application/json",
+  buffer: Buffer.from(text),
+});
+
 const DESKTOP = { width: 1360, height: 860 };
 const PHONE = { width: 390, height: 800 };
 const LOOKS = [
@@ -110,7 +146,7 @@ export async function inspect(page: Page, screen: string) {
       .toEqual([]);
 
     const tooWide = await page
-      .locator("html, dialog, .page-scroller, .conversation, .new-task, .traces")
+      .locator("html, dialog, .page-scroller, .conversation, .new-task, .traces, .changes")
       .evaluateAll((boxes) =>
         boxes.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.className || box.tagName),
       );

@@ -3,7 +3,8 @@ import { Pause, Play, ServerOff } from "lucide-react";
 import { useAction } from "../api/cache";
 import { api, data } from "../api/client";
 import { basesQuery } from "../api/queries";
-import type { Base, Runner } from "../api/schema";
+import type { EgressEnforcement, Runner } from "../api/schema";
+import { abilities, approvable } from "../harnesses/abilities";
 import { BaseStatus } from "../harnesses/BaseStatus";
 import { Badge } from "../ui/Badge";
 import { Button } from "../ui/Button";
@@ -12,11 +13,10 @@ import { Empty, Loaded } from "../ui/states";
 import { Table } from "../ui/Table";
 import { Time } from "../ui/Time";
 
-function abilities({ capabilities: { images, mcp, skills, resume } }: Base) {
-  return [images && "images", mcp && "MCP", skills && "skills", resume && "resume"]
-    .filter(Boolean)
-    .join(", ");
-}
+const ENFORCEMENTS: Record<EgressEnforcement, string> = {
+  namespace: "By a network namespace",
+  landlock: "By Landlock",
+};
 
 function Identity({ of: { id, separates_tenants, previews } }: { of: Runner }) {
   return (
@@ -93,6 +93,10 @@ export function RunnersPage() {
             columns={[
               { title: "Runner", cell: (runner) => <Identity of={runner} /> },
               { title: "Status", cell: (runner) => <Status of={runner} /> },
+              {
+                title: "Egress limits",
+                cell: ({ egress }) => (egress ? ENFORCEMENTS[egress] : "Cannot enforce them"),
+              },
               { title: "Lease until", cell: (runner) => <Time seconds={runner.lease_expires_at} exact /> },
               {
                 title: "Tasks",
@@ -116,6 +120,7 @@ export function RunnersPage() {
                 { title: "Version", cell: ({ version }) => version ?? "The operator’s own" },
                 { title: "Format", cell: ({ api }) => api },
                 { title: "Supports", cell: abilities },
+                { title: "Approvals", cell: approvable },
                 { title: "Status", cell: (base) => <BaseStatus base={base} /> },
               ]}
             />

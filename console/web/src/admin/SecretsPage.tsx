@@ -1,6 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { LockKeyhole, Pencil, Plus } from "lucide-react";
-import { api, data } from "../api/client";
+import { api } from "../api/client";
+import { secretsQuery } from "../api/queries";
 import { DeleteButton } from "../ui/DeleteButton";
 import { DialogButton } from "../ui/Dialog";
 import { Form } from "../ui/Form";
@@ -11,7 +12,7 @@ import { Table } from "../ui/Table";
 import { Time } from "../ui/Time";
 
 export function SecretsPage() {
-  const query = useQuery({ queryKey: ["secrets"], queryFn: () => data(api.GET("/v1/secrets")) });
+  const query = useQuery(secretsQuery);
   const add = (
     <DialogButton title="Add a secret" label="Add secret" icon={Plus} tone="primary">
       <SecretForm />
@@ -20,18 +21,18 @@ export function SecretsPage() {
   return (
     <Page
       title="Secrets"
-      about="Credentials for MCP servers. They are encrypted, and no agent ever sees one."
+      about="Credentials for MCP servers and repositories. They are encrypted, and no agent ever sees one."
       actions={add}
     >
       <Loaded query={query}>
-        {({ secrets }) => (
+        {(secrets) => (
           <Table
             label="Secrets"
             rows={secrets}
             rowKey={({ name }) => name}
             empty={
               <Empty icon={LockKeyhole} title="No secrets yet">
-                Add one, and a harness can use it as <code>secret:NAME</code>.
+                Add one, and a harness or a task can use it as <code>secret:NAME</code>.
               </Empty>
             }
             columns={[
@@ -49,7 +50,7 @@ export function SecretsPage() {
                   affects={["secrets"]}
                   action={() => api.DELETE("/v1/secrets/{name}", { params: { path: { name } } })}
                 >
-                  Tasks will run without the MCP servers that use it.
+                  Tasks will run without the MCP servers that use it, and it will no longer clone or push.
                 </DeleteButton>
               </>
             )}

@@ -9,7 +9,8 @@ export const cache = new QueryClient({
       staleTime: 2_000,
       retry: (failures, error) => failures < 2 && error instanceof ApiError && error.mayPass,
     },
-    mutations: { networkMode: "always" },
+    // What was sent may be a secret, so it is forgotten with its form.
+    mutations: { networkMode: "always", gcTime: 0 },
   },
 });
 

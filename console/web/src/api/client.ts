@@ -16,6 +16,8 @@ export class ApiError extends Error {
   }
 }
 
+export const isGone = (error: unknown) => error instanceof ApiError && error.status === 404;
+
 /** What the cookie's sign-in needs of every request. */
 export const signedIn: { csrfToken?: string; onExpiry?: () => void } = {};
 

@@ -2,6 +2,7 @@
 
 import { queryOptions } from "@tanstack/react-query";
 import { allPages, api, data } from "./client";
+import type { Response } from "./schema";
 
 /** Names another tenant, for an operator. */
 export type InTenant = { tenant_id?: string };
@@ -74,6 +75,18 @@ export const turnsQuery = (session_id: string) =>
         (page) => page.turns,
       ),
   });
+
+export const responseQuery = (response_id: string) =>
+  queryOptions({
+    queryKey: ["response", response_id],
+    queryFn: async () =>
+      (await data(api.GET("/v1/responses/{response_id}", { params: { path: { response_id } } }))) as Response,
+  });
+
+export const secretsQuery = queryOptions({
+  queryKey: ["secrets"],
+  queryFn: async () => (await data(api.GET("/v1/secrets"))).secrets,
+});
 
 export const artifactsQuery = (session_id: string) =>
   queryOptions({

@@ -1,6 +1,7 @@
 import { BookOpen, Compass, LockKeyhole, Menu, X } from "lucide-react";
 import { useState } from "react";
 import { Link, Redirect, useLocation } from "wouter";
+import { InboxShortcut } from "../inbox/InboxCount";
 import { IconButton } from "../ui/Button";
 import { Page } from "../ui/Page";
 import { Empty } from "../ui/states";
@@ -32,6 +33,8 @@ export function Shell() {
         </a>
         <div className="sidebar-top">
           <Brand />
+          <span className="grow" />
+          {scopes.includes("read") && <InboxShortcut onClick={() => setMenuIsOpen(false)} />}
           <IconButton
             icon={menuIsOpen ? X : Menu}
             label="Menu"
@@ -43,7 +46,7 @@ export function Shell() {
           {sections.map(({ scope, title, screens }) => (
             <div key={scope}>
               {title && <p className="nav-title">{title}</p>}
-              {screens.map(({ path, label, icon: Icon }) => (
+              {screens.map(({ path, label, icon: Icon, count: Count }) => (
                 <Link
                   key={path}
                   href={path}
@@ -51,7 +54,7 @@ export function Shell() {
                   aria-current={path === current ? "page" : undefined}
                   onClick={() => setMenuIsOpen(false)}
                 >
-                  <Icon /> {label}
+                  <Icon /> {label} {Count && <Count />}
                 </Link>
               ))}
             </div>

@@ -2,6 +2,7 @@ import {
   Bot,
   Building2,
   ChartColumn,
+  Inbox,
   KeyRound,
   LockKeyhole,
   type LucideIcon,
@@ -10,6 +11,7 @@ import {
   ScrollText,
   Server,
   Users,
+  Webhook,
 } from "lucide-react";
 import type { ComponentType } from "react";
 import { AuditPage } from "../admin/AuditPage";
@@ -21,10 +23,13 @@ import { UsersPage } from "../admin/UsersPage";
 import type { Scope } from "../api/schema";
 import { ConnectionsPage } from "../connections/ConnectionsPage";
 import { HarnessesPage } from "../harnesses/HarnessesPage";
+import { InboxCount } from "../inbox/InboxCount";
+import { InboxPage } from "../inbox/InboxPage";
 import { TasksPage } from "../tasks/TasksPage";
 import { UsagePage } from "../usage/UsagePage";
+import { WebhooksPage } from "../webhooks/WebhooksPage";
 
-type Screen = { path: string; label: string; icon: LucideIcon; page: ComponentType };
+type Screen = { path: string; label: string; icon: LucideIcon; page: ComponentType; count?: ComponentType };
 
 /** The console's table of contents, by the scope that each part needs. */
 export const SECTIONS: { scope: Scope; title?: string; screens: Screen[] }[] = [
@@ -32,6 +37,7 @@ export const SECTIONS: { scope: Scope; title?: string; screens: Screen[] }[] = [
     scope: "read",
     screens: [
       { path: "/tasks", label: "Tasks", icon: MessagesSquare, page: TasksPage },
+      { path: "/inbox", label: "Inbox", icon: Inbox, page: InboxPage, count: InboxCount },
       { path: "/harnesses", label: "Harnesses", icon: Bot, page: HarnessesPage },
       { path: "/usage", label: "Usage", icon: ChartColumn, page: UsagePage },
     ],
@@ -43,6 +49,7 @@ export const SECTIONS: { scope: Scope; title?: string; screens: Screen[] }[] = [
       { path: "/connections", label: "Connections", icon: Plug, page: ConnectionsPage },
       { path: "/keys", label: "API keys", icon: KeyRound, page: KeysPage },
       { path: "/secrets", label: "Secrets", icon: LockKeyhole, page: SecretsPage },
+      { path: "/webhooks", label: "Webhooks", icon: Webhook, page: WebhooksPage },
       { path: "/users", label: "Users", icon: Users, page: UsersPage },
       { path: "/audit", label: "Audit log", icon: ScrollText, page: AuditPage },
     ],

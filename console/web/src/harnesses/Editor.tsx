@@ -7,8 +7,10 @@ import { Button } from "../ui/Button";
 import { Values } from "../ui/Form";
 import { Problem } from "../ui/states";
 import { useLeaveWarning } from "../ui/useLeaveWarning";
-import { serverDraft, serverOf, settingsOf } from "./draft";
+import { Approvals } from "./Approvals";
+import { ruleDraft, ruleOf, serverDraft, serverOf, settingsOf } from "./draft";
 import { McpServers } from "./McpServers";
+import { egressOf, Network } from "./Network";
 import { Settings } from "./Settings";
 import { Skills } from "./Skills";
 
@@ -16,6 +18,7 @@ export function Editor({ harness }: { harness: Harness }) {
   const canManage = useCan("manage");
   const [skills, setSkills] = useState(harness.skills);
   const [servers, setServers] = useState(() => harness.mcpServers.map(serverDraft));
+  const [rules, setRules] = useState(() => harness.approvals?.rules.map(ruleDraft) ?? []);
   const [isEdited, setIsEdited] = useState(false);
 
   const opened = useRef(harness);
@@ -35,6 +38,10 @@ export function Editor({ harness }: { harness: Harness }) {
         max_step: form.number("steps"),
         timeout_seconds: form.number("seconds"),
         max_cost_usd: form.number("cost"),
+        approvals: rules.length
+          ? { rules: rules.map(ruleOf), expires_in_seconds: form.number("expiry") ?? undefined }
+          : null,
+        egress: egressOf(form),
         skills,
         mcp_servers: servers.map(serverOf),
       };
@@ -72,6 +79,8 @@ export function Editor({ harness }: { harness: Harness }) {
     >
       <fieldset className="stack loose" disabled={!canManage}>
         <Settings harness={harness} />
+        <Approvals harness={harness} rules={rules} onChange={editing(setRules)} />
+        <Network egress={harness.egress} />
         <Skills skills={skills} onChange={editing(setSkills)} />
         <McpServers harnessId={harness.id} servers={servers} onChange={editing(setServers)} />
       </fieldset>

@@ -9,13 +9,16 @@ import { DeleteButton } from "../ui/DeleteButton";
 import { DialogButton } from "../ui/Dialog";
 import { Page } from "../ui/Page";
 import { Problem } from "../ui/states";
+import { approvable } from "./abilities";
 import { Editor } from "./Editor";
 import { Snippets } from "./Snippets";
 import { exportHarness } from "./transfer";
+import { useBase } from "./useBase";
 
 export function HarnessPage({ harness }: { harness: Harness }) {
   const [, navigate] = useLocation();
   const canManage = useCan("manage");
+  const base = useBase(harness);
   const exporting = useAction(exportHarness);
 
   async function remove() {
@@ -26,6 +29,11 @@ export function HarnessPage({ harness }: { harness: Harness }) {
   const about = (
     <>
       {harness.baseLabel} · <span className="mono">{harness.id}</span>
+      {base && (
+        <span className="block">
+          {base.capabilities.steer ? "Can" : "Cannot"} be steered · Approvals: {approvable(base)}
+        </span>
+      )}
     </>
   );
   const actions = (

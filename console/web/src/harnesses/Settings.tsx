@@ -1,16 +1,16 @@
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import { basesQuery, modelsQuery } from "../api/queries";
+import { modelsQuery } from "../api/queries";
 import type { Harness } from "../api/schema";
 import { Dollars, Input, Select, TextArea } from "../ui/fields";
 import { Section } from "../ui/Page";
 import { ownModel } from "./draft";
+import { useBase } from "./useBase";
 
 /** The settings that are one value each. They are read from the form when it is sent. */
 export function Settings({ harness }: { harness: Harness }) {
   const models = useQuery(modelsQuery(harness.id)).data?.models ?? [];
-  const blockable = useQuery(basesQuery).data?.find(({ id }) => id === harness.base)?.capabilities
-    .blockable_tools;
+  const blockable = useBase(harness)?.capabilities.blockable_tools;
   const [current, setCurrent] = useState(ownModel(harness) ?? "");
 
   return (

@@ -1,6 +1,6 @@
 /** A harness as its editor holds it. */
 
-import type { Harness, HarnessWrite, McpServer, Skill } from "../api/schema";
+import type { ApprovalRule, Harness, HarnessWrite, McpServer, Skill } from "../api/schema";
 import { formatPairs, parsePairs } from "../ui/pairs";
 
 /** Headers stay text while they are typed, and `key` tells servers apart while their names change. */
@@ -23,6 +23,21 @@ export function serverOf({ name, url, transport, auth, enabled, headers }: Serve
   };
 }
 
+/** `isNamed` is for a rule about one MCP server or tool, and holds while that name is typed. */
+export type RuleDraft = ApprovalRule & { key: number; isNamed: boolean };
+
+export const ruleDraft = (rule: ApprovalRule): RuleDraft => ({
+  ...rule,
+  key: ++lastKey,
+  isNamed: /^mcp__/i.test(rule.tool),
+});
+
+export const ruleOf = ({ tool, pattern, action }: RuleDraft): ApprovalRule => ({
+  tool: tool.trim(),
+  pattern: pattern || undefined,
+  action,
+});
+
 export const isEnabled = ({ enabled }: Skill | ServerDraft) => enabled !== false;
 
 export const ownModel = (harness: Harness) => (harness.followsBaseModel ? undefined : harness.defaultModel);
@@ -38,6 +53,8 @@ export function settingsOf(harness: Harness): HarnessWrite {
     max_cost_usd: harness.maxCostUsd,
     connections: harness.connections,
     disabled_tools: harness.disabledTools,
+    approvals: harness.approvals,
+    egress: harness.egress,
     skills: harness.skills,
     mcp_servers: harness.mcpServers,
   };

@@ -2,7 +2,7 @@
 
 import { api, data } from "../api/client";
 import type { Harness, HarnessWrite, McpServer, Skill } from "../api/schema";
-import { decodeText } from "../files/content";
+import { readJson } from "../text/json";
 import { settingsOf } from "./draft";
 
 const HIDDEN = "[hidden]";
@@ -36,12 +36,7 @@ export async function exportHarness(harness: Harness) {
 }
 
 export async function importHarness(file: File): Promise<Harness> {
-  let body: HarnessWrite;
-  try {
-    body = JSON.parse(decodeText(new Uint8Array(await file.arrayBuffer())) ?? "");
-  } catch (error) {
-    throw new Error(`${file.name} is not JSON: ${(error as Error).message}`);
-  }
+  const body = (await readJson(file)) as HarnessWrite;
   // Its author chose the URLs, and a server that names one of the tenant's secrets would be sent it.
   const { mcp_servers, mcpServers } = Object(body);
   for (const server of [mcp_servers, mcpServers].flat()) Object(server).enabled = false;

@@ -1,17 +1,12 @@
 import { useInfiniteQuery } from "@tanstack/react-query";
 import { Unlink } from "lucide-react";
-import { createElement } from "react";
 import { Link, useRoute } from "wouter";
-import { ApiError, api, data } from "../api/client";
-import type { Turn } from "../api/schema";
+import { api, data, isGone } from "../api/client";
 import { PublicHeader } from "../app/Brand";
 import { FileBrowser } from "../files/FileBrowser";
-import { ToolCall } from "../tasks/conversation/ToolCall";
-import { Markdown } from "../text/Markdown";
-import { StatusBadge } from "../ui/Badge";
+import { TurnRecord } from "../tasks/conversation/TurnRecord";
 import { Scroller } from "../ui/Scroller";
 import { Empty, Loaded, More } from "../ui/states";
-import { Time } from "../ui/Time";
 
 export function SharePage({ id }: { id: string }) {
   const [showsFiles] = useRoute("/share/:id/files");
@@ -33,7 +28,7 @@ export function SharePage({ id }: { id: string }) {
     <div className="public">
       <PublicHeader>Shared session</PublicHeader>
       <main className="session">
-        {query.error instanceof ApiError && query.error.status === 404 ? (
+        {isGone(query.error) ? (
           <Empty icon={Unlink} title="This link does not work">
             <title>Shared session · Terret</title>
             It was revoked, or its session was deleted.
@@ -63,7 +58,7 @@ export function SharePage({ id }: { id: string }) {
                   <Scroller label="Conversation" className="conversation">
                     <div className="thread">
                       {turns.map((turn) => (
-                        <SharedTurn key={turn.id} turn={turn} />
+                        <TurnRecord key={turn.id} turn={turn} />
                       ))}
                       <More of={query} />
                     </div>
@@ -75,20 +70,5 @@ export function SharePage({ id }: { id: string }) {
         )}
       </main>
     </div>
-  );
-}
-
-function SharedTurn({ turn }: { turn: Turn }) {
-  const calls = turn.tools.map((tool) => createElement(ToolCall, { name: tool.name, input: tool.arguments }));
-  return (
-    <article className="turn">
-      <div className="prompt">{turn.user}</div>
-      {createElement("div", { className: "stretch" }, ...calls, <Markdown text={turn.assistant} />)}
-      <p className="facts">
-        <StatusBadge status={turn.status} />
-        <span>{turn.model}</span>
-        <Time seconds={turn.completed_at ?? turn.created_at} />
-      </p>
-    </article>
   );
 }

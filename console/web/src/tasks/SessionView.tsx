@@ -6,11 +6,14 @@ import { refresh } from "../api/cache";
 import { artifactsQuery, turnsQuery } from "../api/queries";
 import type { Session } from "../api/schema";
 import { useCan } from "../app/identity";
+import { Changes } from "../changes/Changes";
 import { SessionFiles } from "../files/SessionFiles";
+import { TerminalTab } from "../terminal/TerminalTab";
 import { Traces } from "../trace/Traces";
 import { Loaded } from "../ui/states";
 import { Conversation } from "./conversation/Conversation";
-import { sessionQuery } from "./queries";
+import { Origin } from "./conversation/Origin";
+import { ranHere, sessionQuery } from "./queries";
 import { SessionActions } from "./SessionActions";
 
 export function SessionView({ id, tab }: { id: string; tab?: string }) {
@@ -20,7 +23,7 @@ export function SessionView({ id, tab }: { id: string; tab?: string }) {
 }
 
 function Open({ session, tab = "" }: { session: Session; tab?: string }) {
-  const canRun = useCan("run");
+  const [canRun, canManage] = [useCan("run"), useCan("manage")];
   const turns = useQuery(turnsQuery(session.id));
   const fileCount = useQuery(artifactsQuery(session.id)).data?.length;
   const title = session.title || "Untitled";
@@ -29,7 +32,7 @@ function Open({ session, tab = "" }: { session: Session; tab?: string }) {
   const version = `${session.updated_at} ${session.status}`;
   const shownVersion = useRef(version);
   useEffect(() => {
-    if (shownVersion.current !== version) refresh("turns", "artifacts");
+    if (shownVersion.current !== version) refresh("turns", "artifacts", "diff");
     shownVersion.current = version;
   }, [version]);
 
@@ -49,21 +52,28 @@ function Open({ session, tab = "" }: { session: Session; tab?: string }) {
           <h1 className="truncate grow">{title}</h1>
           {canRun && <SessionActions session={session} />}
         </div>
+        <Origin session={session} />
         <nav className="tabs" aria-label="Session">
           <Link {...tabLink("")}>Conversation</Link>
           <Link {...tabLink("files")}>
             Files {fileCount ? <span className="tally">{fileCount}</span> : null}
           </Link>
+          <Link {...tabLink("changes")}>Changes</Link>
           <Link {...tabLink("trace")}>Trace</Link>
+          {canManage && <Link {...tabLink("terminal")}>Terminal</Link>}
         </nav>
       </div>
       {tab === "files" ? (
         <SessionFiles sessionId={session.id} />
+      ) : tab === "terminal" ? (
+        <TerminalTab session={session} />
       ) : (
         <Loaded query={turns}>
-          {(turns) =>
-            tab === "trace" ? <Traces turns={turns} /> : <Conversation session={session} turns={turns} />
-          }
+          {(turns) => {
+            if (tab === "trace") return <Traces turns={turns.filter(ranHere)} />;
+            if (tab === "changes") return <Changes session={session} turns={turns} />;
+            return <Conversation session={session} turns={turns} />;
+          }}
         </Loaded>
       )}
     </>

@@ -1,6 +1,6 @@
 import { infiniteQueryOptions, queryOptions } from "@tanstack/react-query";
 import { api, data } from "../api/client";
-import type { Status } from "../api/schema";
+import type { Status, Turn } from "../api/schema";
 
 /** Other clients start tasks too, and no feed covers a whole tenant. */
 const POLL_MS = 5_000;
@@ -17,6 +17,9 @@ export const sessionsQuery = (filter: SessionFilter = {}) =>
     select: ({ pages }) => pages.flatMap((page) => page.sessions),
     refetchInterval: POLL_MS,
   });
+
+/** Any other turn has no response, trace or change of its own. */
+export const ranHere = ({ imported, inherited }: Turn) => !imported && !inherited;
 
 export const sessionQuery = (session_id: string) =>
   queryOptions({

@@ -10,6 +10,7 @@ import { Scroller } from "../ui/Scroller";
 import { Stats } from "../ui/Stats";
 import { Empty, Loaded, Notice } from "../ui/states";
 import { Attempts } from "./Attempts";
+import { Evidence } from "./Evidence";
 import { spansOf } from "./spans";
 
 const OPEN_AT_FIRST = 3;
@@ -31,6 +32,7 @@ export function Traces({ turns }: { turns: Turn[] }) {
           }
         >
           <TaskTrace id={id} />
+          <Evidence id={id} hasEnded={status !== "in_progress"} />
         </Fold>
       ))}
     </Scroller>

@@ -1,28 +1,44 @@
 import { useQuery } from "@tanstack/react-query";
-import { ArrowUp, CircleAlert, FileText, LoaderCircle, Paperclip, Square, X } from "lucide-react";
+import { ArrowUp, CornerDownRight, Paperclip, Square } from "lucide-react";
 import { type KeyboardEvent, useState } from "react";
 import { useAction } from "../../api/cache";
 import { api } from "../../api/client";
 import { harnessesQuery } from "../../api/queries";
-import type { Session } from "../../api/schema";
+import type { CreateResponse, Session, Turn } from "../../api/schema";
+import { useBase } from "../../harnesses/useBase";
 import { Button } from "../../ui/Button";
 import { FileButton } from "../../ui/FileButton";
 import { Notice, Problem } from "../../ui/states";
+import { SetupBar } from "../setup/SetupBar";
+import { SetupChips } from "../setup/SetupChips";
+import { useSetup } from "../setup/useSetup";
+import { Attachments } from "./Attachments";
 import { ModelPicker } from "./ModelPicker";
+import { SteerStatus } from "./SteerStatus";
 import { useAttachments } from "./useAttachments";
 import { useStartTask } from "./useStartTask";
+import { useSteer } from "./useSteer";
 import { useStored } from "./useStored";
 
-type Props = { session?: Session; lastModel?: string; onSent: (sessionId: string) => void };
+const PLACEHOLDERS = {
+  task: "Describe a task",
+  followUp: "Send a follow-up",
+  steer: "Steer the running task",
+  later: "Write a follow-up, to send when this task ends",
+};
 
-/** Starts a session, or continues `session`. */
-export function Composer({ session, lastModel, onSent }: Props) {
+type Props = { session?: Session; lastTurn?: Turn; onSent: (sessionId: string) => void };
+
+/** Starts a session, or continues `session`, or steers its running task. */
+export function Composer({ session, lastTurn, onSent }: Props) {
   const harnesses = useQuery(harnessesQuery).data;
   const [text, setText] = useStored(`terret.draft.${session?.id ?? "new"}`);
   const [chosenHarness, setChosenHarness] = useStored("terret.harness");
   const [chosenModel, setChosenModel] = useState<string>();
   const attachments = useAttachments();
+  const setup = useSetup();
   const start = useStartTask();
+  const steer = useSteer(session?.id, () => setText(""));
   const stop = useAction(
     (session_id: string) =>
       api.POST("/v1/sessions/{session_id}/cancel", { params: { path: { session_id } } }),
@@ -31,22 +47,31 @@ export function Composer({ session, lastModel, onSent }: Props) {
 
   // With none, the gateway picks the one that suits the model best.
   const harness = harnesses?.find(({ id }) => id === (session?.harness_id ?? chosenHarness));
+  const base = useBase(harness);
   if (session && harnesses && !harness)
     return <Notice>This session’s harness was deleted, so it cannot go on.</Notice>;
 
-  const model = chosenModel ?? lastModel;
+  const model = chosenModel ?? lastTurn?.model;
   const isRunning = session?.status === "in_progress";
-  const canSend = text.trim() !== "" && attachments.areReady && !isRunning;
+  const steerable =
+    isRunning && base?.capabilities.steer && lastTurn?.status === "in_progress" && lastTurn.id;
+  const isSending = start.isPending || steer.isPending;
+  const canSend = text.trim() !== "" && (isRunning ? !!steerable : attachments.areReady);
+
+  const message = { role: "user", content: [{ type: "input_text", text }, ...attachments.parts] };
+  const task: CreateResponse = session
+    ? { input: [message], model, metadata: { session_id: session.id } }
+    : { ...setup.taskFor(message), model, metadata: { harness_id: harness?.id } };
 
   async function send() {
-    if (!canSend || start.isPending) return;
-    const input = [{ role: "user", content: [{ type: "input_text", text }, ...attachments.parts] }];
-    const place = session ? { session_id: session.id } : { harness_id: harness?.id };
+    if (!canSend || isSending) return;
+    if (steerable) return steer.send({ responseId: steerable, input: text });
     // Not `mutate`, whose callback is dropped if the reloaded lists have replaced this component.
-    const response = await start.mutateAsync({ input, model, metadata: place }).catch(() => null);
+    const response = await start.mutateAsync(task).catch(() => null);
     if (!response) return;
     setText("");
     attachments.clear();
+    if (!session) setup.clear();
     onSent(response.metadata.session_id);
   }
 
@@ -58,7 +83,7 @@ export function Composer({ session, lastModel, onSent }: Props) {
     send();
   }
 
-  return (
+  const form = (
     <form
       className="composer"
       onSubmit={(event) => {
@@ -72,12 +97,17 @@ export function Composer({ session, lastModel, onSent }: Props) {
       }}
     >
       <Problem error={start.error ?? stop.error} />
+      {steer.last?.variables?.input === text && <SteerStatus of={steer.last} />}
+      {!session && <SetupChips of={setup} />}
       <Attachments of={attachments} />
+      {steerable && attachments.list.length > 0 && (
+        <p className="muted small">A steer is only text. These files wait for your next follow-up.</p>
+      )}
       <textarea
         aria-label={session ? "Follow-up" : "Task"}
-        placeholder={session ? "Send a follow-up" : "Describe a task"}
+        placeholder={PLACEHOLDERS[!session ? "task" : steerable ? "steer" : isRunning ? "later" : "followUp"]}
         value={text}
-        readOnly={start.isPending}
+        readOnly={isSending}
         onChange={(event) => setText(event.target.value)}
         onKeyDown={onKeyDown}
         onPaste={({ clipboardData }) =>
@@ -105,53 +135,30 @@ export function Composer({ session, lastModel, onSent }: Props) {
         )}
         {harnesses && <ModelPicker harnessId={harness?.id} value={model} onChange={setChosenModel} />}
         <span className="grow" />
-        {isRunning ? (
-          <Button key="stop" icon={Square} busy={stop.isPending} onClick={() => stop.mutate(session.id)}>
+        {isRunning && (
+          <Button icon={Square} busy={stop.isPending} onClick={() => stop.mutate(session.id)}>
             Stop
           </Button>
-        ) : (
-          <Button type="submit" tone="primary" icon={ArrowUp} busy={start.isPending} disabled={!canSend}>
-            {session ? "Send" : "Run"}
+        )}
+        {(!isRunning || steerable) && (
+          <Button
+            type="submit"
+            tone="primary"
+            icon={steerable ? CornerDownRight : ArrowUp}
+            busy={isSending}
+            disabled={!canSend}
+          >
+            {steerable ? "Steer" : session ? "Send" : "Run"}
           </Button>
         )}
       </div>
     </form>
   );
-}
-
-function Attachments({ of: { list, remove } }: { of: ReturnType<typeof useAttachments> }) {
-  if (!list.length) return null;
-  const failed = list.find(({ problem }) => problem);
+  if (session) return form;
   return (
-    <>
-      {failed && (
-        <Notice tone="bad">
-          {failed.file.name}: {failed.problem}
-        </Notice>
-      )}
-      <div className="row wrap">
-        {list.map((attachment) => (
-          <span key={attachment.key} className="chip">
-            <span>
-              {attachment.id ? (
-                <FileText />
-              ) : attachment.problem ? (
-                <CircleAlert />
-              ) : (
-                <LoaderCircle className="spin" />
-              )}
-              <span className="truncate">{attachment.file.name}</span>
-            </span>
-            <button
-              type="button"
-              aria-label={`Remove ${attachment.file.name}`}
-              onClick={() => remove(attachment)}
-            >
-              <X />
-            </button>
-          </span>
-        ))}
-      </div>
-    </>
+    <div className="stack tight starter">
+      {form}
+      <SetupBar setup={setup} task={canSend ? task : undefined} />
+    </div>
   );
 }

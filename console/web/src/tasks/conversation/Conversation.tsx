@@ -4,12 +4,15 @@ import { useCallback, useState } from "react";
 import { artifactsQuery } from "../../api/queries";
 import type { Session, Turn } from "../../api/schema";
 import { useCan } from "../../app/identity";
+import { OpenTerminalNotice } from "../../terminal/OpenTerminalNotice";
 import { FileLinks } from "../../text/Markdown";
 import { Button } from "../../ui/Button";
 import { Scroller } from "../../ui/Scroller";
 import { Notice } from "../../ui/states";
 import { Composer } from "../composer/Composer";
+import { ranHere } from "../queries";
 import { filePage } from "./FileChips";
+import { TurnRecord } from "./TurnRecord";
 import { TurnView } from "./TurnView";
 import { useStickToEnd } from "./useStickToEnd";
 
@@ -41,9 +44,15 @@ export function Conversation({ session, turns }: { session: Session; turns: Turn
           )}
           {!turns.length && <Notice>This session’s tasks were not stored, or have been deleted.</Notice>}
           <FileLinks value={fileLink}>
-            {turns.slice(hidden).map((turn) => (
-              <TurnView key={turn.id} turn={turn} sessionId={session.id} isLast={turn === turns.at(-1)} />
-            ))}
+            {turns
+              .slice(hidden)
+              .map((turn) =>
+                ranHere(turn) ? (
+                  <TurnView key={turn.id} turn={turn} sessionId={session.id} isLast={turn === turns.at(-1)} />
+                ) : (
+                  <TurnRecord key={turn.id} turn={turn} />
+                ),
+              )}
           </FileLinks>
         </div>
       </Scroller>
@@ -53,7 +62,8 @@ export function Conversation({ session, turns }: { session: Session; turns: Turn
             Latest
           </Button>
         )}
-        {canRun && <Composer session={session} lastModel={turns.at(-1)?.model} onSent={toEnd} />}
+        <OpenTerminalNotice sessionId={session.id} />
+        {canRun && <Composer session={session} lastTurn={turns.findLast(ranHere)} onSent={toEnd} />}
       </div>
     </>
   );

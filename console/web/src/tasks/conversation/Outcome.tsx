@@ -1,11 +1,14 @@
 import type { Budget, Response } from "../../api/schema";
-import { StatusBadge } from "../../ui/Badge";
+import { useCan } from "../../app/identity";
+import { Badge, StatusBadge } from "../../ui/Badge";
 import { dollars, plural } from "../../ui/format";
 import { Notice } from "../../ui/states";
 import { Time } from "../../ui/Time";
+import { Branch } from "./Branch";
 import { Interruption, isInterrupted } from "./Interruption";
+import { Replay } from "./Replay";
 
-const BUDGETS: Record<Budget, string> = {
+const BUDGETS: Record<Exclude<Budget, "input_required">, string> = {
   max_steps: "steps",
   timeout: "time",
   max_output_tokens: "output tokens",
@@ -13,9 +16,14 @@ const BUDGETS: Record<Budget, string> = {
   max_cost_usd: "cost",
 };
 
+type Props = { response: Response; prompt: string; isLast: boolean };
+
 /** How a task ended, and what it used. */
-export function Outcome({ response, isLast }: { response: Response; isLast: boolean }) {
+export function Outcome({ response, prompt, isLast }: Props) {
   const { status, error, incomplete_details, metadata, model, usage } = response;
+  const canRun = useCan("run");
+  const limit = incomplete_details?.reason;
+  const violations = [error?.detail?.violations ?? []].flat().join("\n");
   const warnings = new Set([
     metadata.model_fallback_reason,
     ...(metadata.warnings ?? []).map(({ message }) => message),
@@ -25,25 +33,36 @@ export function Outcome({ response, isLast }: { response: Response; isLast: bool
       {isInterrupted(response) ? (
         <Interruption response={response} isLast={isLast} />
       ) : (
-        status === "failed" && <Notice tone="bad">{error?.message}</Notice>
+        status === "failed" && (
+          <Notice tone="bad">
+            {error?.message}
+            {violations && <p className="verbatim mono">{violations}</p>}
+          </Notice>
+        )
       )}
-      {incomplete_details && (
-        <Notice tone="warn">
-          The task reached its limit on {BUDGETS[incomplete_details.reason]}. A follow-up continues it.
-        </Notice>
+      {limit && limit !== "input_required" && (
+        <Notice tone="warn">The task reached its limit on {BUDGETS[limit]}. A follow-up continues it.</Notice>
       )}
       {[...warnings].filter(Boolean).map((warning) => (
         <Notice key={warning} tone="warn">
           {warning}
         </Notice>
       ))}
-      <p className="facts" role="status">
-        <StatusBadge status={status} />
-        <span>{model}</span>
-        {usage && <span>{plural(usage.total_tokens, "token")}</span>}
-        {usage && <span>{dollars(usage.cost_usd)}</span>}
-        <Time seconds={response.completed_at ?? response.created_at} />
-      </p>
+      <div className="row wrap">
+        <p className="facts grow" role="status">
+          {limit === "input_required" ? <Badge>Asked a question</Badge> : <StatusBadge status={status} />}
+          <span>{model}</span>
+          {usage && <span>{plural(usage.total_tokens, "token")}</span>}
+          {usage && <span>{dollars(usage.cost_usd)}</span>}
+          <Time seconds={response.completed_at ?? response.created_at} />
+        </p>
+        {canRun && (
+          <div className="row tight turn-actions">
+            <Branch response={response} />
+            <Replay response={response} prompt={prompt} />
+          </div>
+        )}
+      </div>
     </>
   );
 }

@@ -1,15 +1,13 @@
 import { useQuery } from "@tanstack/react-query";
-import { Brain, Paperclip, RotateCw } from "lucide-react";
+import { Paperclip, RotateCw } from "lucide-react";
 import { memo } from "react";
 import { inputQuery } from "../../api/queries";
-import type { OutputItem, Response, Turn } from "../../api/schema";
-import { Markdown } from "../../text/Markdown";
-import { Fold } from "../../ui/Fold";
+import type { Turn } from "../../api/schema";
 import { Loaded, Loading } from "../../ui/states";
 import { FileChips } from "./FileChips";
-import { textOf } from "./fold";
+import { ReplayOrigin } from "./Origin";
 import { Outcome } from "./Outcome";
-import { ToolCall, type ToolResult } from "./ToolCall";
+import { isHeld, Output } from "./Output";
 import { useResponse } from "./useResponse";
 
 const PHASES = { queued: "Waiting to start…", running: "Working…", reconnecting: "Reconnecting…" };
@@ -18,18 +16,23 @@ type Props = { turn: Turn; sessionId: string; isLast: boolean };
 
 export const TurnView = memo(({ turn, sessionId, isLast }: Props) => {
   const query = useResponse(turn);
+  const replayed = query.data?.metadata.replayed_from;
+  const { phase = "running" } = query;
   return (
     <article className="turn">
+      {replayed && <ReplayOrigin responseId={replayed} />}
       <Prompt turn={turn} />
       <Loaded query={query}>
         {(response) => (
           <>
-            <Output response={response} />
+            <Output response={response} isLast={isLast} />
             <FileChips sessionId={sessionId} output={response.output} />
             {response.status === "in_progress" ? (
-              <Loading>{PHASES[query.phase ?? "running"]}</Loading>
+              <Loading>
+                {phase === "running" && isHeld(response) ? "Waiting for a decision…" : PHASES[phase]}
+              </Loading>
             ) : (
-              <Outcome response={response} isLast={isLast} />
+              <Outcome response={response} prompt={turn.user} isLast={isLast} />
             )}
           </>
         )}
@@ -56,47 +59,3 @@ function Prompt({ turn }: { turn: Turn }) {
     </div>
   );
 }
-
-/** The browser skips a full stretch that is out of view. Skipping item by item costs more than it saves. */
-const STRETCH = 50;
-
-function Output({ response: { output, status } }: { response: Response }) {
-  const results = new Map<string, ToolResult>();
-  for (const item of output) if (item.type === "function_call_output") results.set(item.call_id, item);
-
-  function draw(item: OutputItem) {
-    if (item.type === "function_call_output") return null;
-    if (item.type !== "function_call") return <Speech key={item.id} item={item} />;
-    const result = results.get(item.call_id);
-    const running = status === "in_progress" && !result;
-    return (
-      <ToolCall key={item.id} name={item.name} input={item.arguments} result={result} running={running} />
-    );
-  }
-  const stretches = Array.from({ length: Math.ceil(output.length / STRETCH) }, (_, index) =>
-    output.slice(index * STRETCH, (index + 1) * STRETCH),
-  );
-  return stretches.map((items) => (
-    <div key={items[0]?.id} className="stretch" data-full={items.length === STRETCH}>
-      {items.map(draw)}
-    </div>
-  ));
-}
-
-const Speech = memo(({ item }: { item: OutputItem }) => {
-  const text = textOf(item);
-  if (!text.trim()) return null;
-  if (item.type === "message") return <Markdown text={text} />;
-  const summary = (
-    <>
-      <Brain />
-      <span className="step-name">Reasoning</span>
-      <span className="truncate">{text.slice(0, 200).replaceAll("**", "")}</span>
-    </>
-  );
-  return (
-    <Fold className="step" summary={summary}>
-      <Markdown text={text} />
-    </Fold>
-  );
-});

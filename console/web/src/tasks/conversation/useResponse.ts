@@ -1,7 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { useEffect, useState } from "react";
 import { refresh } from "../../api/cache";
-import { api, data } from "../../api/client";
+import { responseQuery } from "../../api/queries";
 import type { Turn } from "../../api/schema";
 import { follow, type Progress } from "./follow";
 
@@ -10,21 +10,18 @@ export function useResponse({ id, status }: Turn) {
   const [isLive, setIsLive] = useState(status === "in_progress");
   const [progress, setProgress] = useState<Progress>();
   const stored = useQuery({
-    queryKey: ["response", id],
-    queryFn: () => data(api.GET("/v1/responses/{response_id}", { params: { path: { response_id: id } } })),
-    select: (answer) => ("output" in answer ? answer : undefined),
+    ...responseQuery(id),
     enabled: !isLive,
-    staleTime: ({ state }) =>
-      state.data && "status" in state.data && state.data.status !== "in_progress" ? Infinity : 0,
-    refetchInterval: ({ state }) =>
-      !!state.data && "status" in state.data && state.data.status === "in_progress" && 2_000,
+    staleTime: ({ state }) => (state.data && state.data.status !== "in_progress" ? Infinity : 0),
+    refetchInterval: ({ state }) => state.data?.status === "in_progress" && 2_000,
   });
 
   useEffect(() => {
     if (!isLive) return;
     const leaving = new AbortController();
     follow(id, leaving.signal, setProgress).then(
-      () => (leaving.signal.aborted ? undefined : refresh("sessions", "session", "turns", "artifacts")),
+      () =>
+        leaving.signal.aborted ? undefined : refresh("sessions", "session", "turns", "artifacts", "inbox"),
       // The plain read then reports why.
       () => setIsLive(false),
     );

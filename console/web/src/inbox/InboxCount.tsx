@@ -1,0 +1,25 @@
+import { Inbox } from "lucide-react";
+import { Link } from "wouter";
+import { useInbox } from "./queries";
+
+function useCount(): string | undefined {
+  const { approvals, questions } = useInbox();
+  const count = (approvals.data?.length ?? 0) + (questions.data?.length ?? 0);
+  return count ? `${count}${approvals.hasNextPage || questions.hasNextPage ? "+" : ""}` : undefined;
+}
+
+export function InboxCount() {
+  const count = useCount();
+  return count && <span className="tally urgent">{count}</span>;
+}
+
+/** For a phone, whose navigation is folded away. */
+export function InboxShortcut({ onClick }: { onClick: () => void }) {
+  const count = useCount();
+  if (!count) return null;
+  return (
+    <Link href="/inbox" className="button quiet" aria-label={`${count} in the inbox`} onClick={onClick}>
+      <Inbox /> <span className="tally urgent">{count}</span>
+    </Link>
+  );
+}

@@ -1,0 +1,62 @@
+import { Inbox } from "lucide-react";
+import type { ReactNode } from "react";
+import { SessionLink } from "../tasks/SessionLink";
+import { Page } from "../ui/Page";
+import { Empty, Loaded, More, Problem } from "../ui/states";
+import { Time } from "../ui/Time";
+import { ApprovalCard } from "./ApprovalCard";
+import { QuestionCard } from "./QuestionCard";
+import { useInbox } from "./queries";
+
+export function InboxPage() {
+  const { approvals, questions } = useInbox();
+  return (
+    <Page title="Inbox" about="Tool calls that wait for a decision, and questions that wait for an answer.">
+      <Loaded query={approvals}>
+        {(held) => (
+          <Loaded query={questions}>
+            {(asked) => (
+              <>
+                <Problem error={approvals.error ?? questions.error} />
+                {held.length + asked.length === 0 && (
+                  <div className="card">
+                    <Empty icon={Inbox} title="Nothing needs you" />
+                  </div>
+                )}
+                {/* Oldest first, so that an arrival does not slide another call under the pointer. */}
+                {held.toReversed().map((approval) => (
+                  <Entry key={approval.id} of={approval}>
+                    <ApprovalCard call={approval} status={approval.status} />
+                  </Entry>
+                ))}
+                <More of={approvals} />
+                {asked.toReversed().map((question) => (
+                  <Entry key={question.id} of={question}>
+                    <QuestionCard question={question} responseId={question.response_id} isPending />
+                  </Entry>
+                ))}
+                <More of={questions} />
+              </>
+            )}
+          </Loaded>
+        )}
+      </Loaded>
+    </Page>
+  );
+}
+
+type EntryProps = { of: { session_id: string; created_at: number }; children: ReactNode };
+
+function Entry({ of: { session_id, created_at }, children }: EntryProps) {
+  return (
+    <article className="stack tight">
+      <p className="row">
+        <SessionLink id={session_id} />
+        <span className="muted small nowrap">
+          <Time seconds={created_at} />
+        </span>
+      </p>
+      {children}
+    </article>
+  );
+}
