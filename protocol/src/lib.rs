@@ -2,10 +2,12 @@
 
 pub mod approval;
 pub mod checkpoint;
+pub mod egress;
 pub mod error;
 pub mod event;
 pub mod fact;
 pub mod fold;
+pub mod git;
 pub mod id;
 pub mod internal;
 pub mod json;
@@ -16,6 +18,7 @@ pub mod provider;
 pub mod question;
 pub mod response;
 pub mod secret;
+pub mod terminal;
 pub mod text;
 
 use std::time::{SystemTime, UNIX_EPOCH};

@@ -18,7 +18,9 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("initial", include_str!("../../migrations/0001_initial.sql")),
     ("upkeep", include_str!("../../migrations/0002_upkeep.sql")),
     ("control", include_str!("../../migrations/0003_control.sql")),
+    ("git", include_str!("../../migrations/0004_git.sql")),
     ("webhooks", include_str!("../../migrations/0005_webhooks.sql")),
+    ("terminal", include_str!("../../migrations/0006_terminal.sql")),
 ];
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
 

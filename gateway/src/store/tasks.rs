@@ -20,6 +20,8 @@ pub struct Task {
     pub harness_position: u64,
     pub request_digest: Option<String>,
     pub visibility: Visibility,
+    /// A person at a shell, which is no turn.
+    pub is_terminal: bool,
     pub cancel_requested: bool,
     /// How many steers and decisions it has been sent.
     pub interventions: u64,
@@ -84,6 +86,7 @@ pub(super) fn read(row: &AnyRow) -> Result<Task> {
             "expired" => Visibility::Expired,
             _ => Visibility::Deleted,
         },
+        is_terminal: row.count("is_terminal")? > 0,
         cancel_requested: row.count("cancel_requested")? > 0,
         interventions: row.count("interventions")?,
         fact_count: row.count("fact_count")?,

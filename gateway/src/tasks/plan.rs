@@ -89,6 +89,9 @@ impl Gateway {
         let metadata = request.metadata.take().unwrap_or_default();
         let Setting { previous, session, source, mut inheritance, untold } =
             self.setting(tenant, &request, &metadata, replays.as_ref().map(|(task, _)| task)).await?;
+        let repository =
+            self.repository(caller, request.repository.take(), session.is_some() || source.is_some()).await?;
+        let repository = repository.or(source.as_ref().and_then(|source| source.repository.clone()));
         let resumption = match resume.zip(previous.as_ref()) {
             Some((resume, interrupted)) => Some(self.resumption(resume, interrupted, &mut request).await?),
             None => None,
@@ -120,6 +123,7 @@ impl Gateway {
             .approvals
             .iter()
             .try_for_each(|policy| crate::approvals::check_support(policy, &base))?;
+        self.dispatcher.check_egress(&harness.settings.egress, base.needs_loopback)?;
         reach.check()?;
         let budgeted = self.check_quotas(caller, &reach.tenant).await?;
 
@@ -147,6 +151,7 @@ impl Gateway {
         let has_more =
             resumption.is_none() && (answering.is_some() || !untold.is_empty() || !imported.is_empty());
         let mut work = self.work(&request, prompt, &input, &harness, session.as_ref(), model.clone())?;
+        work.dialogue.extend(answering.iter().flat_map(|answering| answering.dialogue.clone()));
         work.user_text = has_more.then_some(user_text);
         check_prompt(&base, &work.prompt)?;
         if budgeted || work.max_cost_usd.is_some() {
@@ -176,6 +181,7 @@ impl Gateway {
             title: if response.store { title } else { String::new() },
             directory: Secret::generate("").expose()[..24].to_owned(),
             inheritance,
+            repository,
         });
         let answer = answering.map(|answering| answering.given);
         Ok(Plan {
@@ -323,10 +329,12 @@ impl Gateway {
                 disabled_skills: disabled.map(|skill| skill.name.clone()).collect(),
                 disabled_tools: settings.disabled_tools.clone(),
                 asks_permission: settings.approvals.is_some(),
+                egress: settings.egress.clone(),
             },
             attachments: Vec::new(),
             prompt,
             user_text: None,
+            dialogue: Vec::new(),
             resumed_request: None,
             max_step: request.max_step.map(NonZeroU32::get).or(settings.max_step),
             max_output_tokens: request.max_output_tokens.map(NonZeroU64::get),
@@ -335,6 +343,7 @@ impl Gateway {
             approvals: settings.approvals.clone(),
             schema: request.text.as_ref().map_or(Ok(None), |text| text.schema())?,
             traceparent: terret_telemetry::traceparent(),
+            terminal: None,
         })
     }
 }

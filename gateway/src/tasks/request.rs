@@ -42,6 +42,8 @@ pub struct CreateResponse {
     /// The most time from when the task leaves the queue.
     #[schema(value_type = Option<u32>, minimum = 1)]
     pub timeout_seconds: Option<NonZeroU32>,
+    /// A git repository for a session's first task to start from.
+    pub repository: Option<crate::git::RepositoryRequest>,
     /// Any other field has no effect, and is named in the response's `metadata.ignored_fields`.
     #[serde(flatten)]
     #[schema(value_type = std::collections::HashMap<String, Value>)]
@@ -76,6 +78,12 @@ pub fn digest(mut request: Value) -> String {
     if let Some(fields) = request.as_object_mut() {
         fields.retain(|name, _| name != "stream" && name != "background");
     }
+    // The digest outlives the session, and a secret answer could be guessed from it.
+    for item in request.get_mut("input").and_then(Value::as_array_mut).into_iter().flatten() {
+        if item["type"] == super::answer::ITEM_TYPE {
+            item["answer"].take();
+        }
+    }
     request.sort_all_objects();
     sha256_hex(request.to_string())
 }
@@ -91,5 +99,7 @@ mod tests {
         let request = digest(json!({ "input": "a", "metadata": { "x": 1, "y": 2 } }));
         assert_eq!(digest(json!({ "stream": true, "metadata": { "y": 2, "x": 1 }, "input": "a" })), request);
         assert_ne!(digest(json!({ "input": "a", "metadata": { "x": 1, "y": 3 } })), request);
+        let answer = |text| digest(json!({ "input": [{ "type": "input_response", "answer": text }] }));
+        assert_eq!(answer("1234"), answer("4321"));
     }
 }

@@ -3,6 +3,7 @@
 
 mod allowance;
 mod clock;
+mod cloning;
 mod closing;
 mod conversation;
 mod ending;
@@ -14,6 +15,7 @@ mod recovery;
 mod secrets;
 mod spares;
 mod startup;
+mod terminal;
 mod turn;
 mod typed;
 mod witness;

@@ -1,5 +1,7 @@
 //! `terret session`: a server's sessions, through its API.
 
+mod git;
+
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -54,6 +56,8 @@ enum Action {
         #[arg(long, help_heading = PER_CALL)]
         overwrite: bool,
     },
+    #[command(flatten)]
+    Git(git::Action),
     /// Change a session's title
     Rename { session: String, title: String },
     /// Print a link with which anyone can read a session
@@ -63,6 +67,8 @@ enum Action {
         #[arg(long, help_heading = PER_CALL)]
         revoke: bool,
     },
+    /// Open a shell in a session's workspace, or take over the one that is open
+    Terminal { session: String },
     /// Stop a session's running task
     Cancel { session: String },
     /// Erase a session, with its conversation and files
@@ -101,6 +107,7 @@ impl Action {
                 done = download(client, remote, session, names, output_dir, *overwrite) => done,
                 () = role::shutdown_signal()? => bail!("interrupted"),
             },
+            Self::Git(action) => action.run(client, remote).await,
             Self::Rename { session, title } => {
                 let body = json!({ "title": title });
                 let renamed = client.call(Method::PATCH, &["sessions", session], Some(&body)).await?;
@@ -118,6 +125,7 @@ impl Action {
                 }
                 remote.show(&share, |share| format!("{}\n", text(&share["url"])))
             }
+            Self::Terminal { session } => super::remote::shell::attach(client, session).await,
             Self::Cancel { session } => {
                 let answer = client.call(Method::POST, &["sessions", session, "cancel"], None).await?;
                 remote.show(&answer, |answer| details(answer, &[("Status", "status")]))
@@ -145,6 +153,7 @@ fn conversation(session: &Value, turns: &[Value]) -> String {
         ("Created", "created_at"),
     ];
     let mut shown = details(session, &fields);
+    shown += &details(&session["repository"], &[("Repository", "url"), ("Ref", "ref"), ("Commit", "commit")]);
     for turn in turns {
         let heading = ["id", "status", "model"].map(|field| text(&turn[field])).join(" ");
         shown += &format!("\n--- {}\n", one_line(&heading, 200));
