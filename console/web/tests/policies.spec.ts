@@ -11,7 +11,11 @@ test("approval rules and egress survive an edit, an export and an import", async
   await page.goto(original);
   await expect(page.getByText("Can be steered · Approvals: shell")).toBeVisible();
   await press(page, "Add rule");
-  await expect(page.getByLabel("Tool of rule 2").getByRole("option")).toHaveText(["Shell commands"]);
+  await expect(page.getByLabel("Tool of rule 2").getByRole("option")).toHaveText([
+    "Shell commands",
+    "MCP tools",
+    "MCP tools by name",
+  ]);
   await press(page, "Add rule");
   await page.getByLabel("Action of rule 3").selectOption("Deny");
   await fill(page, { "Pattern of rule 3": "git push*", "Deny after (seconds)": "600" });
@@ -59,7 +63,7 @@ test("approval rules and egress survive an edit, an export and an import", async
 });
 
 test("a base that holds MCP calls takes a rule for one of them", async ({ admin: page, api }) => {
-  const id = await harness(api, "Named", { base: "claude-code" });
+  const id = await harness(api, "Named");
   await page.goto(`/harnesses/${id}`);
   await press(page, "Add rule");
   await page.getByLabel("Tool of rule 1").selectOption("MCP tools by name");
@@ -68,5 +72,4 @@ test("a base that holds MCP calls takes a rule for one of them", async ({ admin:
   await expect(page.getByText("Saved.")).toBeVisible();
   const { approvals } = await (await api.get(`/v1/harnesses/${id}`)).json();
   expect(approvals.rules).toEqual([{ tool: "mcp__docs__erase", action: "ask" }]);
-  await api.delete(`/v1/harnesses/${id}`);
 });

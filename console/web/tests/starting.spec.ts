@@ -37,7 +37,7 @@ test("a task is checked, and starts with a history and a schema", async ({ admin
   await press(page, "Use schema");
   await fill(page, { Task: '[[say:{"id":12345678901234567890,"tags":["a, b: {c}"],"more":{}}]]' });
   await press(page, "Check");
-  await expect(page.getByRole("alert")).toContainText("$ref");
+  await expect(page.getByRole("alert")).toContainText("other.json");
   await inspect(page, "preflight-blocked");
 
   await submit(page, "Schema", { "JSON Schema": '{"required": ["id"]}' }, "Use schema");

@@ -23,7 +23,7 @@ test("a webhook is made, tested, edited, redelivered to and deleted", async ({ a
 
   await press(page, "Send a test");
   await expect(page.getByRole("alert")).toContainText("The test failed: HTTP 500");
-  const { headers, body } = received[0] ?? { headers: {} };
+  const { headers = {}, body } = received[0] ?? {};
   const signature = createHmac("sha256", Buffer.from(secret.replace("whsec_", ""), "base64"))
     .update(`${headers["webhook-id"]}.${headers["webhook-timestamp"]}.${body}`)
     .digest("base64");

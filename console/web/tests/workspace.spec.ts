@@ -43,7 +43,7 @@ test("a session starts from a repository, and its change is read, applied and pu
   await expect(change(page, "run.sh")).toContainText(/It is executable.*echo hiCR.*No newline/);
   await inspect(page, "changes");
   const whole = await download(page, () => follow(page, "Patch"));
-  const tree = git.sh("cd work; git apply --index; git write-tree", whole.text);
+  const tree = git.sh("cd work; git apply --index --whitespace=nowarn; git write-tree", whole.text);
 
   await page.getByLabel("Changes of").selectOption({ index: 2 });
   await expect(page.locator(".file-change > summary")).toHaveText([/run\.sh/]);
@@ -59,7 +59,7 @@ test("a session starts from a repository, and its change is read, applied and pu
     "Author’s email": "ada@example.com",
   });
   await press(dialog, "Push");
-  await expect(dialog.getByRole("alert")).toContainText("exists");
+  await expect(dialog.getByRole("alert")).toContainText("'main' already");
   provoked.push(/409.*\/push/);
   await inspect(page, "push-dialog");
   await fill(dialog, { Branch: "tidy" });

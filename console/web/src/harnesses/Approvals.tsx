@@ -4,6 +4,7 @@ import { Button } from "../ui/Button";
 import { Input } from "../ui/fields";
 import { Section } from "../ui/Page";
 import { Notice } from "../ui/states";
+import { approvableKinds } from "./abilities";
 import { type RuleDraft, ruleDraft } from "./draft";
 import { Rule } from "./Rule";
 import { useBase } from "./useBase";
@@ -11,7 +12,8 @@ import { useBase } from "./useBase";
 type Props = { harness: Harness; rules: RuleDraft[]; onChange: (rules: RuleDraft[]) => void };
 
 export function Approvals({ harness, rules, onChange }: Props) {
-  const kinds = useBase(harness)?.capabilities.approvable_tools;
+  const base = useBase(harness);
+  const kinds = base && approvableKinds(base);
   const tool = kinds?.[0];
   const add = tool && (
     <Button icon={Plus} onClick={() => onChange([...rules, ruleDraft({ tool, action: "ask" })])}>

@@ -55,7 +55,7 @@ export function Settings({ harness }: { harness: Harness }) {
             name="tools"
             defaultValue={harness.disabledTools.join(", ")}
             placeholder="None"
-            hint={`Separated by commas: ${[...(blockable ?? []), "mcp__SERVER__TOOL"].join(", ")}.`}
+            hint={`Separated by commas: ${[...(blockable ?? []), "ask_user", "mcp__SERVER__TOOL"].join(", ")}.`}
           />
         </div>
       </div>

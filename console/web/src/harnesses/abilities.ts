@@ -16,4 +16,8 @@ export function abilities({ capabilities: { images, mcp, skills, resume, steer }
     .join(", ");
 }
 
-export const approvable = ({ capabilities }: Base) => capabilities.approvable_tools.join(", ") || "none";
+/** In the order above, which starts with what most rules are about. */
+export const approvableKinds = ({ capabilities }: Base) =>
+  Object.keys(TOOL_KINDS).filter((kind) => capabilities.approvable_tools.includes(kind));
+
+export const approvable = (base: Base) => approvableKinds(base).join(", ") || "none";

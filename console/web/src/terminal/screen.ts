@@ -1,7 +1,7 @@
 import "@xterm/xterm/css/xterm.css";
 import { FitAddon } from "@xterm/addon-fit";
 import { Terminal } from "@xterm/xterm";
-import { openWithoutInlineStyles } from "./styles";
+import "./adoptedStyle";
 
 const FONT_SIZE = 13;
 /** A browser cannot slow a WebSocket down, so the oldest of a flood is dropped. The scrollback would lose it anyway. */
@@ -33,7 +33,7 @@ export class Screen {
     terminal.loadAddon(fit);
     // The shell takes Tab, so the keyboard needs another way out.
     terminal.attachCustomKeyEventHandler(({ key, shiftKey }) => !(key === "Tab" && shiftKey));
-    openWithoutInlineStyles(terminal, box);
+    terminal.open(box);
     fit.fit();
     const resizes = new ResizeObserver(() => fit.fit());
     resizes.observe(box);

@@ -8,7 +8,6 @@ const name = (character: string) =>
 export function Exact({ text }: { text: string }) {
   return text.split(HIDDEN).map((part, index) =>
     index % 2 ? (
-      // biome-ignore lint/suspicious/noArrayIndexKey: The parts have no identity but their place.
       <span key={index} className="control">
         {[...part].map(name).join(" ")}
       </span>

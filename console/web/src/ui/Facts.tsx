@@ -7,7 +7,6 @@ export function Facts({ of }: { of: [name: string, value: ReactNode][] }) {
       {of
         .filter(([, value]) => value)
         .map(([name, value], index) => (
-          // biome-ignore lint/suspicious/noArrayIndexKey: Names may repeat, and the list never changes.
           <div key={index}>
             <dt>{name}</dt>
             <dd>{value}</dd>

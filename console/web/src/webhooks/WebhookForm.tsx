@@ -44,6 +44,12 @@ function Fields({ of: webhook }: { of?: Webhook }) {
         placeholder="Optional"
         defaultValue={webhook?.description}
       />
+      <Checkbox
+        label="Enabled"
+        hint="While it is off it gets no new events, and pending deliveries wait."
+        name="enabled"
+        defaultChecked={webhook?.enabled ?? true}
+      />
       <fieldset>
         <legend>Events</legend>
         <div className="columns">
@@ -59,12 +65,6 @@ function Fields({ of: webhook }: { of?: Webhook }) {
           ))}
         </div>
       </fieldset>
-      <Checkbox
-        label="Enabled"
-        hint="While it is off it gets no new events, and pending deliveries wait."
-        name="enabled"
-        defaultChecked={webhook?.enabled ?? true}
-      />
     </>
   );
 }
