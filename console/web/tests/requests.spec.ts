@@ -23,10 +23,15 @@ test("a held call is shown whole, then approved, denied with a reason, or outliv
   await expect(pending(page).getByRole("definition")).toHaveText("echo yes > approved.txt");
   await expect(pending(page)).toContainText("Expires in 30 min");
   await expect(inbox(page)).toHaveText("Inbox 1");
+  await page.setViewportSize({ width: 1360, height: 500 });
   await press(page, "Approve");
 
   await expect(pending(page).getByRole("definition")).toHaveText(long.replace("\u202e", "U+202E"));
-  await expect(page.getByText("Waiting for a decision…")).toBeVisible();
+  await expect(page.getByText("Waiting for a decision…")).toBeInViewport();
+  // The tail of a double click approves nothing.
+  await page
+    .getByRole("button", { name: "Approve" })
+    .evaluate((button) => button.dispatchEvent(new MouseEvent("click", { bubbles: true, detail: 2 })));
   await fill(page, { "Reason for denying": "Too <b>long</b>." });
   await inspect(page, "approval");
   await press(page, "Deny");
@@ -45,7 +50,6 @@ test("a choice is made in the conversation, on the model that asked", async ({ a
   await expect(pending(page)).toContainText("Which **colour**?");
   await expect(page.locator(".markdown, .notice")).toHaveCount(0);
   await inspect(page, "question");
-  // The agent is reminded of the first prompt only inside a quote, so it does not ask again.
   await press(page, "<i>Blue</i>");
   await expect(page.locator(".prompt").last()).toHaveText("<i>Blue</i>");
   await expect(page.locator(".facts").nth(1)).toContainText("Completedsecond");

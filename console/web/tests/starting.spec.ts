@@ -130,4 +130,5 @@ test("a turn is replayed with one change, and has its provenance and a bundle wi
     id: bundle.name.replace(".support.json", ""),
     software: { model: "second" },
   });
+  expect(bundle.text).not.toContain("Confidential");
 });

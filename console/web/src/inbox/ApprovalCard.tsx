@@ -1,5 +1,5 @@
 import { Check, ShieldQuestionMark, X } from "lucide-react";
-import { useState } from "react";
+import { type MouseEvent, useState } from "react";
 import { useAction } from "../api/cache";
 import { api } from "../api/client";
 import type { Approval, ApprovalStatus, Verdict } from "../api/schema";
@@ -54,7 +54,8 @@ function Decision({ id }: { id: string }) {
   );
   const button = (decision: Verdict) => ({
     busy: decide.isPending && decide.variables === decision,
-    onClick: () => decide.isPending || decide.mutate(decision),
+    // The second half of a double click may fall on the next call, which nobody has read.
+    onClick: ({ detail }: MouseEvent) => decide.isPending || detail > 1 || decide.mutate(decision),
   });
 
   if (!useCan("run")) {

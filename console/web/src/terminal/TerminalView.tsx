@@ -50,7 +50,7 @@ export default function TerminalView({ sessionId, onReopen }: { sessionId: strin
           <span role="status">
             <Badge tone={state.phase === "connected" ? "good" : "active"}>{PHASES[state.phase]}</Badge>
           </span>
-          <span className="muted small grow truncate">Shift+Tab leaves the terminal.</span>
+          <span className="muted small grow">Shift+Tab moves out.</span>
           <Button icon={X} disabled={state.phase !== "connected"} onClick={() => connection.current?.close()}>
             Close terminal
           </Button>

@@ -1,6 +1,7 @@
 import { useQuery } from "@tanstack/react-query";
 import { ArrowDown } from "lucide-react";
-import { useCallback, useState } from "react";
+import { useCallback, useEffect, useState } from "react";
+import { refresh } from "../../api/cache";
 import { artifactsQuery } from "../../api/queries";
 import type { Session, Turn } from "../../api/schema";
 import { useCan } from "../../app/identity";
@@ -32,6 +33,12 @@ export function Conversation({ session, turns }: { session: Session; turns: Turn
     },
     [files, session.id],
   );
+
+  // A quick task can end between the reading of the session and that of its turns.
+  const disagree = (session.status === "in_progress") !== (turns.at(-1)?.status === "in_progress");
+  useEffect(() => {
+    if (disagree) refresh("sessions", "session", "turns");
+  }, [disagree]);
 
   return (
     <>

@@ -14,15 +14,21 @@ import { ToolCall, type ToolResult } from "./ToolCall";
 /** The browser skips a full stretch that is out of view. Skipping item by item costs more than it saves. */
 const STRETCH = 50;
 
-export function isHeld({ output }: Response): boolean {
-  const count = (type: OutputItem["type"]) => output.filter((item) => item.type === type).length;
-  return count("approval_request") > count("approval_response");
+/** The ids of the tool calls that wait for a person. */
+export function heldCalls({ output }: Response): Set<string> {
+  const held = new Map<string, string>();
+  for (const item of output) {
+    if (item.type === "approval_request") held.set(item.id, item.call_id);
+    if (item.type === "approval_response") held.delete(item.approval_id);
+  }
+  return new Set(held.values());
 }
 
 export function Output({ response, isLast }: { response: Response; isLast: boolean }) {
   const { id, output, status } = response;
   const isRunning = status === "in_progress";
   const isTyped = ((response.text as TextSettings | null)?.format?.type ?? "text") !== "text";
+  const held = heldCalls(response);
   const results = new Map<string, ToolResult>();
   const decisions = new Map<string, Decision>();
   for (const item of output) {
@@ -37,7 +43,7 @@ export function Output({ response, isLast }: { response: Response; isLast: boole
     switch (item.type) {
       case "function_call": {
         const result = results.get(item.call_id);
-        const running = isRunning && !result;
+        const running = isRunning && !result && !held.has(item.call_id);
         return (
           <ToolCall key={item.id} name={item.name} input={item.arguments} result={result} running={running} />
         );

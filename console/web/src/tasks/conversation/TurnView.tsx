@@ -7,7 +7,7 @@ import { Loaded, Loading } from "../../ui/states";
 import { FileChips } from "./FileChips";
 import { ReplayOrigin } from "./Origin";
 import { Outcome } from "./Outcome";
-import { isHeld, Output } from "./Output";
+import { heldCalls, Output } from "./Output";
 import { useResponse } from "./useResponse";
 
 const PHASES = { queued: "Waiting to start…", running: "Working…", reconnecting: "Reconnecting…" };
@@ -29,7 +29,7 @@ export const TurnView = memo(({ turn, sessionId, isLast }: Props) => {
             <FileChips sessionId={sessionId} output={response.output} />
             {response.status === "in_progress" ? (
               <Loading>
-                {phase === "running" && isHeld(response) ? "Waiting for a decision…" : PHASES[phase]}
+                {phase === "running" && heldCalls(response).size ? "Waiting for a decision…" : PHASES[phase]}
               </Loading>
             ) : (
               <Outcome response={response} prompt={turn.user} isLast={isLast} />

@@ -31,7 +31,9 @@ export function useStickToEnd() {
       setIsAway(!sticks.current);
     }
     function onClick({ target }: MouseEvent) {
-      if (target instanceof Element && target.closest("summary, button")) sticks.current = false;
+      // After a decision or an answer the reader wants what comes next.
+      if (target instanceof Element && target.closest("summary, button:not(.request *)"))
+        sticks.current = false;
     }
     element.addEventListener("scroll", () => onScroll(element), { signal: leaving.signal });
     element.addEventListener("click", onClick, { signal: leaving.signal });
