@@ -80,7 +80,7 @@ test("an operator sets up a tenant, whose user sees only what the role allows", 
   await expect(row(page, "Codex")).toContainText("Installed");
   await expect(row(page, "Codex")).toContainText(/steering.*shell/);
   const [{ egress }] = (await (await api.get("/v1/runners")).json()).runners;
-  await expect(row(page, "Connected")).toContainText(new RegExp(egress ?? "Cannot enforce", "i"));
+  await expect(row(page, "Connected")).toContainText(new RegExp(egress ?? "Not possible", "i"));
   await inspect(page, "runners");
 
   await follow(page, "Tenants");

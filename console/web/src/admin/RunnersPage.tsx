@@ -14,7 +14,7 @@ import { Table } from "../ui/Table";
 import { Time } from "../ui/Time";
 
 const ENFORCEMENTS: Record<EgressEnforcement, string> = {
-  namespace: "By a network namespace",
+  namespace: "By namespace",
   landlock: "By Landlock",
 };
 
@@ -95,7 +95,7 @@ export function RunnersPage() {
               { title: "Status", cell: (runner) => <Status of={runner} /> },
               {
                 title: "Egress limits",
-                cell: ({ egress }) => (egress ? ENFORCEMENTS[egress] : "Cannot enforce them"),
+                cell: ({ egress }) => (egress ? ENFORCEMENTS[egress] : "Not possible"),
               },
               { title: "Lease until", cell: (runner) => <Time seconds={runner.lease_expires_at} exact /> },
               {

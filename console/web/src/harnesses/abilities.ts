@@ -20,4 +20,7 @@ export function abilities({ capabilities: { images, mcp, skills, resume, steer }
 export const approvableKinds = ({ capabilities }: Base) =>
   Object.keys(TOOL_KINDS).filter((kind) => capabilities.approvable_tools.includes(kind));
 
-export const approvable = (base: Base) => approvableKinds(base).join(", ") || "none";
+export function approvable(base: Base): string {
+  const kinds = approvableKinds(base);
+  return kinds.length === Object.keys(TOOL_KINDS).length ? "every tool" : kinds.join(", ") || "none";
+}
