@@ -1,16 +1,16 @@
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import { basesQuery, modelsQuery } from "../api/queries";
+import { modelsQuery } from "../api/queries";
 import type { Harness } from "../api/schema";
 import { Dollars, Input, Select, TextArea } from "../ui/fields";
 import { Section } from "../ui/Page";
 import { ownModel } from "./draft";
+import { useBase } from "./useBase";
 
 /** The settings that are one value each. They are read from the form when it is sent. */
 export function Settings({ harness }: { harness: Harness }) {
   const models = useQuery(modelsQuery(harness.id)).data?.models ?? [];
-  const blockable = useQuery(basesQuery).data?.find(({ id }) => id === harness.base)?.capabilities
-    .blockable_tools;
+  const blockable = useBase(harness)?.capabilities.blockable_tools;
   const [current, setCurrent] = useState(ownModel(harness) ?? "");
 
   return (
@@ -55,7 +55,7 @@ export function Settings({ harness }: { harness: Harness }) {
             name="tools"
             defaultValue={harness.disabledTools.join(", ")}
             placeholder="None"
-            hint={`Separated by commas: ${[...(blockable ?? []), "mcp__SERVER__TOOL"].join(", ")}.`}
+            hint={`Separated by commas: ${[...(blockable ?? []), "ask_user", "mcp__SERVER__TOOL"].join(", ")}.`}
           />
         </div>
       </div>
