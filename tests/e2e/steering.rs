@@ -1,5 +1,6 @@
 //! Messages sent into a running task.
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use terret_testkit::{API_KEY, Api, Beacon, Stack, eventually, items, text};
 
@@ -42,26 +43,27 @@ async fn a_steer_lands_once_even_across_a_gateway_kill_and_one_that_is_late_says
 async fn what_became_of_a_steer_is_unknown_if_the_agent_or_its_runner_never_says() {
     let stack = Stack::start().await;
     let api = &stack.api;
-    for is_crash in [false, true] {
+    for ending in ["cancel", "cli", "runner"] {
         let beacon = Beacon::new().await;
         let running = start(
             api,
-            &format!("[[sh:echo $PPID > $TMPDIR/{is_crash}; kill -STOP $PPID; {}]]", beacon.command()),
+            &format!("[[sh:echo $PPID > $TMPDIR/{ending}; kill -STOP $PPID; {}]]", beacon.command()),
         )
         .await;
         let _command = beacon.called().await;
         let cli = directories(&stack)
             .iter()
-            .find_map(|it| std::fs::read_to_string(it.join(format!("tmp/{is_crash}"))).ok());
-        let cli = cli.unwrap().trim().parse().unwrap();
+            .find_map(|it| std::fs::read_to_string(it.join(format!("tmp/{ending}"))).ok());
+        let cli: u32 = cli.unwrap().trim().parse().unwrap();
         let end = async {
             eventually("the steer to reach the CLI", async || has_input(cli).then_some(())).await;
-            match is_crash {
-                false => _ = api.cancel(&running).await,
-                true => stack.kill("runner").await,
+            match ending {
+                "cancel" => _ = api.cancel(&running).await,
+                "cli" => kill_process(Pid::from_raw(cli.cast_signed()).unwrap(), Signal::KILL).unwrap(),
+                role => stack.kill(role).await,
             }
         };
-        assert_eq!(tokio::join!(steer(api, &running, "Stop"), end).0["outcome"], "unknown");
+        assert_eq!(tokio::join!(steer(api, &running, "Stop"), end).0["outcome"], "unknown", "{ending}");
     }
 }
 

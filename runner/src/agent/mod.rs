@@ -200,10 +200,8 @@ impl Agent {
                     Some(Ok(Line::Skipped)) => return Signal::LineSkipped,
                     // Buffered lines need no I/O, so a flood of them would never let a cancel in.
                     Some(Ok(Line::Noise)) => tokio::task::coop::consume_budget().await,
-                    Some(Err(_)) | None => {
-                        let missed = self.control.take_unanswered();
-                        return missed.map_or(Signal::Gone, |id| Signal::Steered { id, landed: false });
-                    }
+                    // A steer that it never answered may still be in its transcript, so nothing is said of it.
+                    Some(Err(_)) | None => return Signal::Gone,
                 },
             }
         }
