@@ -8,9 +8,8 @@ use super::{Contents, Summary};
 use crate::blobs::{BlobPlace, Blobs, Import};
 use crate::store::copying::{Cell, Filling};
 use crate::store::schema::Table;
-use crate::store::{SCHEMA_VERSION, Store};
+use crate::store::{SCHEMA_VERSION, Store, VALUES_PER_STATEMENT};
 
-const ROWS_PER_INSERT: usize = 200;
 const BYTES_PER_INSERT: usize = 4 << 20;
 
 /// Reads a backup through, and fails unless it is whole and unaltered.
@@ -72,10 +71,11 @@ async fn load(
     import: &mut Import<'_>,
 ) -> Result<Contents> {
     let (mut contents, mut table) = (Contents::default(), None::<Table>);
-    let (mut rows, mut bytes) = (Vec::new(), 0);
+    let (mut rows, mut bytes) = (Vec::<Vec<Cell>>::new(), 0);
     loop {
         let record = reader.next().await?;
-        let has_room = rows.len() < ROWS_PER_INSERT && bytes < BYTES_PER_INSERT;
+        let values = rows.len() * rows.first().map_or(0, Vec::len);
+        let has_room = values < VALUES_PER_STATEMENT && bytes < BYTES_PER_INSERT;
         if let Some(table) = table.as_ref().filter(|_| !(has_room && matches!(record, Some(Record::Row(_)))))
         {
             let inserted = filling.insert(table, take(&mut rows)).await;

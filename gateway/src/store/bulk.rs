@@ -9,7 +9,8 @@ use super::Result;
 
 pub(super) type Statement<'q> = Query<'q, Any, AnyArguments>;
 
-const ITEMS_PER_STATEMENT: usize = 250;
+/// SQLite looks each `$n` up among all the others, so a statement's cost is quadratic in this.
+pub const VALUES_PER_STATEMENT: usize = 500;
 const MAX_CACHED_ITEMS: usize = 2;
 /// Where a statement's list of values goes.
 const LIST: &str = "{list}";
@@ -76,7 +77,8 @@ impl Bulk {
         (open, close): (&str, &str),
     ) -> Result<Vec<AnyRow>> {
         let mut returned = Vec::new();
-        for chunk in rows.chunks(ITEMS_PER_STATEMENT) {
+        let full = VALUES_PER_STATEMENT / N;
+        for chunk in rows.chunks(full) {
             let placeholders = |row: usize| {
                 let cells: Vec<String> =
                     (1..=N).map(|column| format!("${}", self.fixed.len() + row * N + column)).collect();
@@ -85,7 +87,7 @@ impl Bulk {
             let list = (0..chunk.len()).map(placeholders).collect::<Vec<_>>().join(",");
             // Only placeholders are spliced in. Each length is another statement, and few are worth caching.
             let statement = sqlx::query(AssertSqlSafe(self.sql.replace(LIST, &list)))
-                .persistent(chunk.len() <= MAX_CACHED_ITEMS);
+                .persistent(chunk.len() <= MAX_CACHED_ITEMS || chunk.len() == full);
             let statement = self.fixed.iter().chain(chunk.iter().flatten()).cloned().fold(statement, bind);
             returned.extend(statement.fetch_all(&mut *connection).await?);
         }

@@ -45,6 +45,7 @@ pub mod users;
 pub mod webhooks;
 mod writer;
 
+pub(crate) use bulk::VALUES_PER_STATEMENT;
 pub use engine::{SCHEMA_VERSION, Store};
 use terret_protocol::id::{KeyId, TenantId};
 
