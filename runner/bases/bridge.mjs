@@ -1,10 +1,13 @@
 // Lets a script inside an ACP agent make requests of its own, on the agent's input and output.
 
+import { AsyncLocalStorage } from 'node:async_hooks'
 import { createRequire, syncBuiltinESMExports } from 'node:module'
+import { isAbsolute, resolve as absolute } from 'node:path'
 
 // Some agents redirect it later.
 const write = process.stdout.write.bind(process.stdout)
 const waiting = new Map()
+const inFileTool = new AsyncLocalStorage()
 let requestsMade = 0
 
 function listen() {
@@ -50,12 +53,15 @@ function held(tool) {
   if (!tool || tool.build.asks) return tool
   const { build } = tool
   tool.build = function (params, ...rest) {
-    const invocation = build.call(this, params, ...rest)
+    const invocation = inFileTool.run(Boolean(params.file_path), () => build.call(this, params, ...rest))
     const { execute } = invocation
     invocation.execute = async (...args) => {
+      // It searches for a file that is not where it was said to be, and the policy would not see which.
+      const [given, found] = [params.file_path, invocation.resolvedPath]
+      if (given && found && !isAbsolute(given) && found !== absolute(given)) throw new Error(`Give the whole path: ${found}`)
       const reason = await denial(this.name, params)
       if (reason) throw new Error(reason)
-      return execute.apply(invocation, args)
+      return inFileTool.run(Boolean(given), () => execute.apply(invocation, args))
     }
     return invocation
   }
@@ -68,7 +74,8 @@ export function hideFromSettingsLoaders(names) {
   // In Bun, an import would fix the module's exports as they are now.
   const fs = createRequire(import.meta.url)('node:fs')
   const hidden = names.map((name) => `${process.cwd()}/${name}/`)
-  const visible = (path) => (typeof path === 'string' && hidden.some((prefix) => `${path}/`.startsWith(prefix)) ? '' : path)
+  const isHidden = (path) => typeof path === 'string' && hidden.some((prefix) => `${path}/`.startsWith(prefix))
+  const visible = (path) => (isHidden(path) && !inFileTool.getStore() ? '' : path)
   for (const [module, readers] of [[fs, ['existsSync', 'readFileSync', 'readdirSync']], [fs.promises, ['readdir']]]) {
     for (const reader of readers) {
       const read = module[reader]

@@ -16,7 +16,7 @@ test("a held call is shown whole, then approved, denied with a reason, or outliv
   admin: page,
   api,
 }) => {
-  const long = `echo ${"very-".repeat(80)}long '<b>\u202e' > denied.txt`;
+  const long = `echo ${"very-".repeat(80)}long '<b>\u202e.\u00a0.\u3164' > denied.txt`;
   const script = `[[sh:echo yes > approved.txt]][[sh:${long}]][[sh:touch never.txt]]`;
   const task = await run(api, await harness(api, "Careful", ASKS), script, { background: true });
   await page.goto(task.page);
@@ -26,7 +26,9 @@ test("a held call is shown whole, then approved, denied with a reason, or outliv
   await page.setViewportSize({ width: 1360, height: 500 });
   await press(page, "Approve");
 
-  await expect(pending(page).getByRole("definition")).toHaveText(long.replace("\u202e", "U+202E"));
+  await expect(pending(page).getByRole("definition")).toHaveText(
+    long.replace("\u202e.\u00a0.\u3164", "U+202E.U+00A0.U+3164"),
+  );
   await expect(page.getByText("Waiting for a decision…")).toBeInViewport();
   // The tail of a double click approves nothing.
   await page
@@ -37,7 +39,7 @@ test("a held call is shown whole, then approved, denied with a reason, or outliv
   await press(page, "Deny");
   await expect(pending(page)).toContainText("never.txt");
   await press(page, "Stop");
-  await expect(page.locator(".request .badge")).toHaveText(["Approved", "Denied", "The task ended first"]);
+  await expect(page.locator(".request .badge")).toHaveText(["Approved", "Denied", "No longer asked"]);
   await expect(page.getByText("Reason: Too <b>long</b>.")).toBeVisible();
   await expect(page.locator(".turn .chip")).toHaveText(["approved.txt"]);
   await expect(inbox(page)).toHaveText("Inbox");

@@ -76,6 +76,8 @@ pub enum Signal {
     ConversationLost,
     /// Only from a process whose setup has `asks_permission`.
     Asks(Permission),
+    /// The CLI no longer waits for a decision on the call with that handle.
+    Withdrawn(serde_json::Value),
     /// Once for each steer, before its turn ends. One that has not landed never will.
     Steered {
         id: String,
@@ -182,6 +184,11 @@ impl Agent {
                 }
                 Some(Step::Asks(ask)) => {
                     self.driver.decide(&ask.handle, Err("Nobody is here to ask."), &mut self.steps)
+                }
+                Some(Step::Withdrawn(handle)) => {
+                    if self.control.release(&handle) {
+                        return Signal::Withdrawn(handle);
+                    }
                 }
                 Some(Step::Steered { id, landed }) => {
                     if self.control.answer(&id) {

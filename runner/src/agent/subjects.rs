@@ -2,25 +2,28 @@
 
 use serde_json::Value;
 
-const PATCH_HEADERS: &[&str] = &["Add File:", "Update File:", "Delete File:", "Move File:", "Move to:"];
 /// Any other program that is named as the shell stays part of the subject.
 const SHELLS: &[&str] = &["/bin/bash", "/usr/bin/bash", "/bin/sh", "/usr/bin/sh", "/bin/zsh", "/usr/bin/zsh"];
 
 /// `places` are keys with dots between, and lists on the way are gone through. Only the places that the
 /// definition names count, since a model can add an argument that its tool ignores.
+///
+/// Anything unexpected leaves no subject at all, which gets a policy's strictest verdict.
 pub fn find(arguments: &Value, places: &[String]) -> Vec<String> {
     let mut found = Vec::new();
-    for place in places {
+    let is_legible = places.iter().all(|place| {
         let keys: Vec<&str> = place.split('.').collect();
-        collect(&arguments[keys[0]], &keys[1..], &mut found);
-    }
-    found
+        collect(&arguments[keys[0]], &keys[1..], &mut found)
+    });
+    if is_legible { found } else { Vec::new() }
 }
 
-fn collect(value: &Value, keys: &[&str], found: &mut Vec<String>) {
+/// Whether the value had a known shape.
+fn collect(value: &Value, keys: &[&str], found: &mut Vec<String>) -> bool {
     match (value, keys) {
         (Value::Null, _) => {}
-        (Value::Array(items), _) => items.iter().for_each(|item| collect(item, keys, found)),
+        (Value::Array(items), _) => return items.iter().all(|item| collect(item, keys, found)),
+        (_, ["*unknown"]) => return false,
         (Value::String(patch), ["*patched"]) => found.extend(patched(patch)),
         (Value::String(line), ["*unwrapped"]) => found.push(unwrapped(line).unwrap_or_else(|| line.clone())),
         (Value::String(prose), ["*urls"]) => {
@@ -28,21 +31,20 @@ fn collect(value: &Value, keys: &[&str], found: &mut Vec<String>) {
         }
         (Value::String(text), _) => found.push(text.clone()),
         (Value::Object(_), [key, rest @ ..]) if key.ends_with('?') => {
-            collect(&value[key.trim_end_matches('?')], rest, found)
+            return collect(&value[key.trim_end_matches('?')], rest, found);
         }
         (Value::Object(fields), [key, rest @ ..]) if fields.contains_key(*key) => {
-            collect(&value[key], rest, found)
+            return collect(&value[key], rest, found);
         }
-        // Left out, it would pass along with the subjects that a pattern allows.
-        (unexpected, _) => found.push(unexpected.to_string()),
+        _ => return false,
     }
+    true
 }
 
+/// CLIs are lenient about how a header is spelled, so whatever follows a colon in one counts.
 fn patched(patch: &str) -> impl Iterator<Item = String> {
-    let headers = patch.lines().filter_map(|line| line.trim_start().strip_prefix("***"));
-    let named = headers
-        .filter_map(|header| PATCH_HEADERS.iter().find_map(|start| header.trim_start().strip_prefix(start)));
-    named.flat_map(|paths| paths.split("->")).map(|path| path.trim().to_owned())
+    let headers = patch.lines().filter_map(|line| line.trim_start().strip_prefix("***")?.split_once(':'));
+    headers.flat_map(|(_, paths)| paths.split("->")).map(|path| path.trim().to_owned())
 }
 
 /// The command in `bash -lc 'COMMAND'`.
@@ -73,18 +75,17 @@ mod tests {
     }
 
     #[test]
-    fn lists_are_gone_through_and_nothing_in_them_is_left_out() {
-        assert_eq!(
-            at("a.path", json!([{ "path": "x" }, "y", { "file": "z" }])),
-            ["x", "y", r#"{"file":"z"}"#]
-        );
+    fn lists_are_gone_through_and_an_unknown_shape_leaves_no_subject() {
+        assert_eq!(at("a.path", json!([{ "path": "x" }, "y"])), ["x", "y"]);
+        assert!(at("a.path", json!([{ "path": "x" }, { "file": "z" }])).is_empty());
+        assert!(find(&json!({ "a": "git", "b": ["push"] }), &["a".into(), "b.*unknown".into()]).is_empty());
         assert_eq!(at("a.to?", json!([{ "to": "x" }, { "to": null }, {}])), ["x"]);
         assert!(at("b", json!("x")).is_empty());
     }
 
     #[test]
     fn a_patch_gives_each_path_and_prose_each_url() {
-        let patch = "*** Begin Patch\n*** Update File: a b\n*** Move to: c\n+*** Add File: no\n *** Delete File: d\r\n";
+        let patch = "*** Begin Patch\n***Update  File: a b\n*** Move to: c\n+*** Add File: no\n *** Delete File: d\r\n";
         assert_eq!(at("a.*patched", json!(patch)), ["a b", "c", "d"]);
         assert_eq!(
             at("a.*urls", json!("Read https://a.test and\nhttp://b.test")),

@@ -154,6 +154,7 @@ impl Driver for Claude {
                     &call["input"],
                 );
             }
+            "control_cancel_request" => steps.push(Step::Withdrawn(message["request_id"].clone())),
             "control_request" => {
                 let refusal = json!({ "subtype": "error", "request_id": message["request_id"], "error": "Nobody is here to ask." });
                 steps.send(json!({ "type": "control_response", "response": refusal }));

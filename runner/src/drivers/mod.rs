@@ -48,6 +48,8 @@ pub enum Step {
     /// The CLI cannot resume the conversation that it was asked to.
     ConversationLost,
     Asks(Ask),
+    /// The handle of a call that the CLI has given up on. It may be unknown or already decided.
+    Withdrawn(Value),
     Steered {
         id: String,
         landed: bool,

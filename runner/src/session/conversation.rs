@@ -99,7 +99,7 @@ impl Conversation<'_> {
         }
         // The broker saw what the provider really said, so its word goes before the CLI's.
         let Closing { calls, not_translated, question, budget_spent, failure } = meter.close().await;
-        let Self { turn, agent, mut witness, oversight, mut mask, verdict, .. } = self;
+        let Self { turn, agent, mut witness, mut oversight, mut mask, verdict, .. } = self;
         turn.warn(not_translated.into_iter().map(left_out));
         for mut fact in calls.into_iter().map(Fact::ModelCall).chain(oversight.conclude()) {
             mask.hear(&mut fact);
@@ -163,7 +163,11 @@ impl Conversation<'_> {
                 judgement = typed.judge(&self.runner) => judgement,
             };
             match judgement {
-                Ok(Judgement::Repair(prompt)) => self.agent.reprompt(prompt),
+                Ok(Judgement::Repair(prompt)) => {
+                    self.oversight.conclude().into_iter().for_each(|fact| self.report(fact));
+                    self.turn.clock.set_running(true);
+                    self.agent.reprompt(prompt);
+                }
                 Ok(Judgement::Valid(answer)) => return (stop, Ok(Some(answer))),
                 Err(outcome) => return (stop, Err(outcome)),
             }
@@ -289,6 +293,11 @@ impl Conversation<'_> {
                 let held = self.oversight.consider(permission, &mut self.agent)?;
                 self.turn.clock.set_running(false);
                 held
+            }
+            Signal::Withdrawn(handle) => {
+                let released = self.oversight.withdrawn(&handle)?;
+                self.turn.clock.set_running(!self.oversight.holds_a_call());
+                released
             }
             Signal::LineSkipped if self.witness.miss() => {
                 let message = "A line of the CLI's output was too long or unreadable, and was skipped.";

@@ -11,6 +11,7 @@ mod files;
 mod memory;
 mod opening;
 mod oversight;
+mod paths;
 mod recovery;
 mod secrets;
 mod spares;

@@ -1,6 +1,6 @@
 //! What people have to do with a running turn: their messages, and the tool calls that wait for them.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -12,6 +12,7 @@ use terret_protocol::response::SteerOutcome;
 use terret_protocol::{now_ms, question};
 use tokio::time::{Instant, sleep_until};
 
+use super::paths;
 use crate::agent::{Agent, Permission};
 use crate::spool::Reporter;
 
@@ -31,6 +32,12 @@ struct Held {
     id: ApprovalId,
     handle: Value,
     expires: Instant,
+}
+
+impl Held {
+    fn cancelled(self) -> Fact {
+        Fact::Released(Decision { approval: self.id, status: ApprovalStatus::Cancelled, reason: None })
+    }
 }
 
 impl<'a> Oversight<'a> {
@@ -111,44 +118,20 @@ impl<'a> Oversight<'a> {
 
     fn judge(&self, policy: &Policy, Permission { tool, arguments, subjects, .. }: &Permission) -> Action {
         match tool.as_str() {
-            "edit" | "read" => policy
-                .judge(tool, &Vec::from_iter(subjects.iter().map(|path| plain_path(&self.workspace, path)))),
+            "edit" | "read" => policy.judge(tool, &paths::subjects(&self.workspace, subjects)),
             _ if *tool == format!("mcp__{}__{}", question::SERVER, question::TOOL) => Action::Allow,
             _ if tool.starts_with("mcp__") => policy.judge(tool, std::slice::from_ref(arguments)),
             _ => policy.judge(tool, subjects),
         }
     }
 
+    pub fn withdrawn(&mut self, handle: &Value) -> Option<Fact> {
+        Some(self.held.remove(self.held.iter().position(|held| held.handle == *handle)?).cancelled())
+    }
+
     /// Accounts for what was still open when the turn ended.
-    pub fn conclude(self) -> Vec<Fact> {
-        let cancelled = |Held { id, .. }| {
-            Fact::Released(Decision { approval: id, status: ApprovalStatus::Cancelled, reason: None })
-        };
+    pub fn conclude(&mut self) -> Vec<Fact> {
         let unanswered = |(id, text)| Fact::Steered { id, text, outcome: SteerOutcome::Unknown };
-        self.held.into_iter().map(cancelled).chain(self.steers.into_iter().map(unanswered)).collect()
-    }
-}
-
-/// Without `.` and `..`, and relative if it is in the workspace.
-fn plain_path(workspace: &Path, path: &str) -> String {
-    let mut plain = PathBuf::new();
-    for part in workspace.join(path).components() {
-        match part {
-            Component::ParentDir => _ = plain.pop(),
-            part => plain.push(part),
-        }
-    }
-    plain.strip_prefix(workspace).unwrap_or(&plain).display().to_string()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_path_has_one_spelling() {
-        for (given, plain) in
-            [("./a//b", "a/b"), ("/s/w/docs/../.env", ".env"), ("../w/a", "a"), ("../../../etc", "/etc")]
-        {
-            assert_eq!(super::plain_path("/s/w".as_ref(), given), plain);
-        }
+        self.held.drain(..).map(Held::cancelled).chain(self.steers.drain(..).map(unanswered)).collect()
     }
 }

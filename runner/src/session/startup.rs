@@ -91,7 +91,11 @@ impl Blueprint {
                         remains => Err(died_starting(&remains)),
                     };
                 }
-                Signal::Report(_) | Signal::LineSkipped | Signal::Asks(_) | Signal::Steered { .. } => {}
+                Signal::Report(_)
+                | Signal::LineSkipped
+                | Signal::Asks(_)
+                | Signal::Withdrawn(_)
+                | Signal::Steered { .. } => {}
             }
         };
         agent.close().await;

@@ -1,6 +1,7 @@
 //! People in control of each base. One session does it all, in four processes.
 
 mod approvals;
+mod detours;
 mod questions;
 mod steering;
 
@@ -32,6 +33,7 @@ async fn people_are_in_control(base: &'static str) {
     session.a_secret_is_only_a_file().await;
     session.an_approved_command_runs_once().await;
     session.a_cancel_ends_a_held_call().await;
+    session.a_rule_holds_however_its_subject_is_spelled().await;
     session.planted_settings_did_nothing();
 }
 

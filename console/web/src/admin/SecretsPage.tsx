@@ -82,7 +82,7 @@ function SecretForm({ name }: { name?: string }) {
           hint="Letters, digits, “-”, “_” and “.”. It replaces a secret of the same name."
         />
       )}
-      <Input label="Value" name="value" type="password" autoComplete="off" required />
+      <Input label="Value" name="value" type="password" autoComplete="new-password" required />
     </Form>
   );
 }

@@ -1,4 +1,4 @@
-import { QueryClient, useMutation } from "@tanstack/react-query";
+import { QueryClient, useIsMutating, useMutation } from "@tanstack/react-query";
 import { ApiError } from "./client";
 
 export const cache = new QueryClient({
@@ -25,4 +25,9 @@ export function useAction<Result, Input = void>(
   affects: string[] = [],
 ) {
   return useMutation({ mutationFn: run, onSuccess: () => refresh(...affects) });
+}
+
+/** A steer does not count: it can be pending for as long as a command runs. */
+export function useIsChanging(): boolean {
+  return useIsMutating({ predicate: ({ options }) => options.mutationKey?.[0] !== "steer" }) > 0;
 }

@@ -98,7 +98,7 @@ export function ConnectionForm({ tenant, connection }: { tenant: InTenant; conne
         label="API key"
         name="key"
         type="password"
-        autoComplete="off"
+        autoComplete="new-password"
         required={!saved && provider !== "compatible"}
         hint={
           saved ? "Leave it empty to keep the stored one." : "The test makes one model call of a few tokens."

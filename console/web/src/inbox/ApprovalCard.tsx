@@ -15,7 +15,7 @@ const STATUSES: Record<ApprovalStatus, [BadgeTone, string]> = {
   approved: ["good", "Approved"],
   denied: ["bad", "Denied"],
   expired: ["bad", "Expired, so denied"],
-  cancelled: ["plain", "The task ended first"],
+  cancelled: ["plain", "No longer asked"],
 };
 
 type Props = {

@@ -1,5 +1,5 @@
 import { Inbox } from "lucide-react";
-import type { ReactNode } from "react";
+import { type ReactNode, useEffect, useState } from "react";
 import { SessionLink } from "../tasks/SessionLink";
 import { Page } from "../ui/Page";
 import { Empty, Loaded, More, Problem } from "../ui/states";
@@ -7,6 +7,8 @@ import { Time } from "../ui/Time";
 import { ApprovalCard } from "./ApprovalCard";
 import { QuestionCard } from "./QuestionCard";
 import { useInbox } from "./queries";
+
+const SETTLING_MS = 700;
 
 export function InboxPage() {
   const { approvals, questions } = useInbox();
@@ -24,14 +26,14 @@ export function InboxPage() {
                   </div>
                 )}
                 {/* Oldest first, so that an arrival does not slide another call under the pointer. */}
-                {held.toReversed().map((approval) => (
-                  <Entry key={approval.id} of={approval}>
+                {held.toReversed().map((approval, index) => (
+                  <Entry key={approval.id} of={approval} position={index}>
                     <ApprovalCard call={approval} status={approval.status} />
                   </Entry>
                 ))}
                 <More of={approvals} />
-                {asked.toReversed().map((question) => (
-                  <Entry key={question.id} of={question}>
+                {asked.toReversed().map((question, index) => (
+                  <Entry key={question.id} of={question} position={held.length + index}>
                     <QuestionCard question={question} responseId={question.response_id} isPending />
                   </Entry>
                 ))}
@@ -45,11 +47,17 @@ export function InboxPage() {
   );
 }
 
-type EntryProps = { of: { session_id: string; created_at: number }; children: ReactNode };
+type EntryProps = { of: { session_id: string; created_at: number }; position: number; children: ReactNode };
 
-function Entry({ of: { session_id, created_at }, children }: EntryProps) {
+/** Takes no click just after it has moved, since that was meant for what stood there before. */
+function Entry({ of: { session_id, created_at }, position, children }: EntryProps) {
+  const [settledAt, settleAt] = useState<number>();
+  useEffect(() => {
+    const timer = setTimeout(() => settleAt(position), SETTLING_MS);
+    return () => clearTimeout(timer);
+  }, [position]);
   return (
-    <article className="stack tight">
+    <article className="stack tight" data-moving={settledAt !== position}>
       <p className="row">
         <SessionLink id={session_id} />
         <span className="muted small nowrap">

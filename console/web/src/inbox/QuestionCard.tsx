@@ -64,7 +64,7 @@ function Reply(asked: Asked) {
             label="Secret"
             name="answer"
             type="password"
-            autoComplete="off"
+            autoComplete="new-password"
             required
             hint="It is never shown again. The agent gets it as a private file, which its commands can read."
           />

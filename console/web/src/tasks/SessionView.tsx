@@ -1,8 +1,8 @@
-import { useIsMutating, useQuery } from "@tanstack/react-query";
+import { useQuery } from "@tanstack/react-query";
 import { ArrowLeft } from "lucide-react";
 import { useEffect, useRef } from "react";
 import { Link } from "wouter";
-import { refresh } from "../api/cache";
+import { refresh, useIsChanging } from "../api/cache";
 import { artifactsQuery, turnsQuery } from "../api/queries";
 import type { Session } from "../api/schema";
 import { useCan } from "../app/identity";
@@ -18,7 +18,7 @@ import { SessionActions } from "./SessionActions";
 
 export function SessionView({ id, tab }: { id: string; tab?: string }) {
   // Polling pauses during a change, which may be the session’s deletion.
-  const query = useQuery({ ...sessionQuery(id), ...(useIsMutating() > 0 && { refetchInterval: false }) });
+  const query = useQuery({ ...sessionQuery(id), ...(useIsChanging() && { refetchInterval: false }) });
   return <Loaded query={query}>{(session) => <Open session={session} tab={tab} />}</Loaded>;
 }
 

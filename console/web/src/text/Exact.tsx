@@ -1,5 +1,5 @@
-/** Controls but the tab and the line feed, and what is invisible or turns the text around. */
-const HIDDEN = /((?:(?![\t\n])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])+)/u;
+/** Controls and spaces but the usual three, and what is invisible or turns the text around. */
+const HIDDEN = /((?:(?![\t\n ])[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}])+)/u;
 
 const name = (character: string) =>
   character === "\r" ? "CR" : `U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`;

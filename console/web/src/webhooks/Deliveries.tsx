@@ -1,7 +1,7 @@
-import { useInfiniteQuery, useIsMutating } from "@tanstack/react-query";
+import { useInfiniteQuery } from "@tanstack/react-query";
 import { Eye, RotateCw, Send } from "lucide-react";
 import { useState } from "react";
-import { useAction } from "../api/cache";
+import { useAction, useIsChanging } from "../api/cache";
 import { api, data } from "../api/client";
 import type { DeliveryAttempt, WebhookDelivery } from "../api/schema";
 import { Code } from "../text/Code";
@@ -40,7 +40,7 @@ export function Deliveries({ webhookId: webhook_id }: { webhookId: string }) {
     getNextPageParam: (page) => page.next_cursor,
     select: ({ pages }) => pages.flatMap((page) => page.deliveries),
     // Polling pauses during a change, which may be the webhook’s deletion.
-    refetchInterval: useIsMutating() === 0 && POLL_MS,
+    refetchInterval: !useIsChanging() && POLL_MS,
   });
   const redeliver = useAction(
     (delivery_id: string) =>

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::described;
-use crate::drivers::{Steps, rpc, text};
+use crate::drivers::{Step, Steps, rpc, text};
 
 const COMMAND: &str = "item/commandExecution/requestApproval";
 const FILE_CHANGE: &str = "item/fileChange/requestApproval";
@@ -18,13 +18,18 @@ pub struct Approvals {
 }
 
 impl Approvals {
-    pub fn notice(&mut self, method: &str, item: &Value) {
+    pub fn notice(&mut self, method: &str, params: &Value, steps: &mut Steps) {
+        let item = &params["item"];
         match (method, text(&item["type"])) {
             ("item/started", "fileChange" | "mcpToolCall") => {
                 self.started.drain(..self.started.len().saturating_sub(MAX_STARTED));
                 self.started.push(item.clone());
             }
             ("item/completed", _) => self.started.retain(|started| started["id"] != item["id"]),
+            // It does not say which kind of request that was.
+            ("serverRequest/resolved", _) => [false, true]
+                .into_iter()
+                .for_each(|is_mcp| steps.push(Step::Withdrawn(handle(&params["requestId"], params, is_mcp)))),
             _ => {}
         }
     }
@@ -48,13 +53,16 @@ impl Approvals {
         else {
             return rpc::refuse(id, steps);
         };
-        let handle = json!({ "id": id, "thread": params["threadId"], "mcp": method == MCP_CALL });
-        steps.ask(handle, &item["id"], &name, &arguments);
+        steps.ask(handle(id, params, method == MCP_CALL), &item["id"], &name, &arguments);
     }
 
     fn take(&mut self, is_it: impl Fn(&Value) -> bool) -> Option<Value> {
         self.started.iter().position(is_it).map(|index| self.started.remove(index))
     }
+}
+
+fn handle(id: &Value, params: &Value, is_mcp: bool) -> Value {
+    json!({ "id": id, "thread": params["threadId"], "mcp": is_mcp })
 }
 
 pub fn answer(handle: &Value, allowed: bool, steps: &mut Steps) {

@@ -136,7 +136,7 @@ impl Codex {
 
     fn notification(&mut self, method: &str, params: &Value, steps: &mut Steps) {
         if let Some(approvals) = &mut self.approvals {
-            approvals.notice(method, &params["item"]);
+            approvals.notice(method, params, steps);
         }
         // Subagents have threads of their own.
         if params["threadId"].as_str() != self.thread.as_deref()

@@ -209,3 +209,21 @@ fn acp_never_allows_for_always_and_cancels_held_calls_when_interrupted() {
     turn.act(|driver, steps| driver.interrupt(steps));
     assert_eq!((turn.sent.len(), &turn.sent[1]["result"]["outcome"]["outcome"]), (2, &json!("cancelled")));
 }
+
+#[test]
+fn a_request_that_the_cli_takes_back_is_withdrawn() {
+    let claude = [
+        json!({ "type": "control_request", "request_id": "r", "request": { "subtype": "can_use_tool" } }),
+        json!({ "type": "control_cancel_request", "request_id": "r" }),
+    ];
+    let command = json!({ "threadId": "sub", "itemId": "c", "command": "ls" });
+    let codex = [
+        json!({ "id": 7, "method": "item/commandExecution/requestApproval", "params": command }),
+        json!({ "method": "serverRequest/resolved", "params": { "threadId": "sub", "requestId": 7 } }),
+    ];
+    for (kind, [request, withdrawal]) in [(DriverKind::Claude, claude), (DriverKind::Codex, codex)] {
+        let mut turn = Turn::of(kind, "");
+        let ask = turn.asks(request);
+        assert!(turn.hear(withdrawal).contains(&Step::Withdrawn(ask.handle)));
+    }
+}
