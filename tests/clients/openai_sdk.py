@@ -91,11 +91,13 @@ class Typed(unittest.TestCase):
     def test_parse_gives_the_object_whatever_the_agent_said_before(self):
         prompt = '[[say:Reading.]][[sh:true]][[say:{"approved": true, "score": 7}]]'
         self.assertEqual(client.responses.parse(input=prompt, text_format=Review).output_parsed, Review(approved=True, score=7))
-        with client.responses.stream(input=prompt, text_format=Review) as stream:
+        with client.responses.stream(input=prompt, model="first", text_format=Review) as stream:
             self.assertEqual(stream.get_final_response().output_parsed.score, 7)
 
     def test_a_stream_with_items_that_the_sdk_does_not_know_is_assembled(self):
-        with client.responses.stream(input='[[mcp:ask_user:{"kind": "confirm", "prompt": "Sure?"}]]') as stream:
+        prompt = '[[mcp:ask_user:{"kind": "confirm", "prompt": "Sure?"}]]'
+        lenient = openai.OpenAI(base_url=client.base_url, api_key=client.api_key)
+        with lenient.responses.stream(input=prompt, model="first") as stream:
             last = list(stream)[-1]
         self.assertEqual((last.type, last.response.output_text), ("response.incomplete", "Sure?"))
 

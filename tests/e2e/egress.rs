@@ -267,7 +267,11 @@ mod as_root {
         on!(claude_code "claude-code", codex "codex");
 
         mod more_clis {
-            on!(cline "cline", pi "pi", gemini "gemini", qwen "qwen", opencode "opencode", hermes "hermes", dsh "dsh", omp "omp");
+            on!(cline "cline", pi "pi");
+
+            mod all_harnesses {
+                on!(gemini "gemini", qwen "qwen", opencode "opencode", hermes "hermes", dsh "dsh", omp "omp");
+            }
         }
     }
 }

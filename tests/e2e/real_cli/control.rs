@@ -14,7 +14,7 @@ use terret_testkit::{Stack, Stream, items, text};
 use super::support::rows::{Row, row};
 use crate::support::{directories, next_item};
 
-on_each_base!(people_are_in_control);
+on_each_base!(@sparingly people_are_in_control);
 
 async fn people_are_in_control(base: &'static str) {
     let mut session = Session::start(row(base)).await;

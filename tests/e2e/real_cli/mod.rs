@@ -29,6 +29,21 @@ macro_rules! on_each_base {
             }
         }
     };
+    // By default only one base of each driver, to keep CI within its time.
+    (@sparingly $test:ident) => {
+        mod $test {
+            on_each_base!(@tests super::$test; claude_code "claude-code", codex "codex");
+
+            mod more_clis {
+                on_each_base!(@tests super::super::$test; cline "cline", pi "pi");
+
+                mod all_harnesses {
+                    on_each_base!(@tests super::super::super::$test; gemini "gemini", qwen "qwen",
+                        opencode "opencode", hermes "hermes", dsh "dsh", omp "omp");
+                }
+            }
+        }
+    };
     (@tests $test:path; $($name:ident $base:literal),*) => {$(
         #[tokio::test]
         #[ignore = "needs the real CLIs"]

@@ -11,7 +11,7 @@ const PROVIDERS: [(&str, WireFormat, &str, &str); 4] = [
     ("gemini", WireFormat::Gemini, "/v1beta", "gemini-3.8-flash"),
 ];
 
-on_each_base!(a_tool_is_used_in_each_format);
+on_each_base!(@sparingly a_tool_is_used_in_each_format);
 
 /// In one session, so that each provider also gets the history that the others wrote.
 async fn a_tool_is_used_in_each_format(base: &'static str) {
