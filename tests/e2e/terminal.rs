@@ -1,7 +1,7 @@
 //! A person's shell in a session's workspace.
 
 mod cluster;
-mod screen;
+pub mod screen;
 
 use std::process::Stdio;
 

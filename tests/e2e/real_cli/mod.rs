@@ -53,6 +53,7 @@ macro_rules! on_each_base {
     )*};
 }
 
+mod around_a_task;
 mod conformance;
 mod control;
 mod conversation;

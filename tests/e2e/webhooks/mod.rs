@@ -1,6 +1,6 @@
 //! Webhooks, as their endpoints and their owners see them.
 
-mod receiver;
+pub mod receiver;
 
 use std::collections::BTreeSet;
 
