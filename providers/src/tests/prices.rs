@@ -35,7 +35,7 @@ fn the_manuals_example_overrides_the_table_however_it_is_saved() {
     for text in [example.to_owned(), format!("\u{feff}{}", example.replace('\n', "\r\n"))] {
         let prices = Prices::new(Some(&text)).unwrap();
         let cases = [
-            ("any", "models/gemini-3.8-flash", Some([1.5, 0.15, 1.5, 7.5])),
+            ("any", "models/gemini-3.8-flash", Some([1.2, 0.12, 1.2, 6.0])),
             ("any", "Acme/Coder-XL", Some([1.0, 1.0, 1.0, 4.0])),
             ("bedrock-eu", "eu.anthropic.claude-opus-5", Some([5.5, 0.55, 6.875, 27.5])),
             ("bedrock-eu", "eu.anthropic.claude-sonnet-5", Some([2.0, 0.2, 2.5, 10.0])),
