@@ -9,7 +9,7 @@ const LONGEST_TASK_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(clap::Args)]
 pub struct Options {
     /// The server's root, with any path prefix but without /v1
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", env = "TERRET_BASE_URL", hide_env_values = true)]
     pub(crate) base_url: String,
 
     /// The bearer token

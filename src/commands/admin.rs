@@ -4,6 +4,7 @@ use terret_gateway::{Admin, Scope};
 
 use crate::data_dir::{DataDir, Database};
 use crate::role;
+use crate::settings::PER_CALL;
 
 #[derive(clap::Args)]
 pub struct Store {
@@ -44,10 +45,10 @@ pub enum Key {
     /// Create a key and print it
     Create {
         /// The tenant's name or id
-        #[arg(long, value_name = "NAME", default_value = "default")]
+        #[arg(long, value_name = "NAME", default_value = "default", help_heading = PER_CALL)]
         tenant: String,
         /// A label for the key
-        #[arg(long, default_value = "command line")]
+        #[arg(long, default_value = "command line", help_heading = PER_CALL)]
         name: String,
         /// What it may do, separated by commas
         #[arg(
@@ -55,7 +56,8 @@ pub enum Key {
             value_enum,
             ignore_case = true,
             value_delimiter = ',',
-            default_value = "read,run,manage"
+            default_value = "read,run,manage",
+            help_heading = PER_CALL
         )]
         scopes: Vec<Scope>,
         #[command(flatten)]

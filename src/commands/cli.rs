@@ -197,15 +197,13 @@ mod tests {
     }
 
     #[test]
-    fn a_settings_file_cannot_say_where_a_clients_key_goes() {
+    fn a_settings_file_cannot_say_where_a_key_goes_or_what_it_may_do() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "base_url = 'http://elsewhere'").unwrap();
-        let root = with_file(command(), file.path()).unwrap();
-        let has_default = |name| {
-            let mut flags = root.find_subcommand(name).unwrap().get_arguments();
-            !flags.find(|flag| flag.get_id() == "base_url").unwrap().get_default_values().is_empty()
-        };
-        assert_eq!(["conformance", "run", "session", "doctor"].map(has_default), [true, false, false, false]);
+        for key in ["base_url", "header", "scopes", "tenant"] {
+            std::fs::write(&file, format!("{key} = 'elsewhere'")).unwrap();
+            let refusal = with_file(command(), file.path()).unwrap_err();
+            assert_eq!(refusal.to_string(), format!("there is no setting '{key}'"));
+        }
     }
 
     #[test]

@@ -66,6 +66,7 @@ pub enum Subcommand {
     /// Print a shell's completion script
     Completions(completions::Completions),
     /// Check any UHP server against the specification
+    #[command(next_help_heading = crate::settings::PER_CALL)]
     Conformance(terret_conformance::Options),
     /// Run only the gateway: the API and the store
     Gateway(gateway::Gateway),
