@@ -10,15 +10,15 @@ use axum::extract::{Request, State};
 use axum::http::uri::{Authority, Scheme};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, Version};
 use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
 use terret_protocol::UHP_VERSION;
 use terret_protocol::error::{ErrorBody, ErrorCode, ErrorEnvelope};
 use terret_protocol::internal;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Headers that describe one connection rather than the message.
@@ -31,24 +31,26 @@ struct Proxy {
     client: Client<HttpConnector, Body>,
 }
 
-/// `gateway` is the gateway's host and port. After `drain` it closes the port, and returns once the open
-/// requests have been answered.
+/// `gateway` is the gateway's host and port. Once `draining` is cancelled it closes the port, and returns when
+/// the open requests have been answered.
 pub async fn serve(
     listener: TcpListener,
     gateway: Authority,
-    drain: impl Future<Output = ()> + Send + 'static,
-) -> std::io::Result<()> {
+    timeout: Duration,
+    draining: CancellationToken,
+) {
     if let Some(reason) = pages::MISSING {
         tracing::warn!("Terret was built without its web console: {reason}");
     }
     let mut connector = HttpConnector::new();
     connector.set_nodelay(true);
     connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let proxy = Proxy { gateway, client: Client::builder(TokioExecutor::new()).build(connector) };
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    axum::serve(listener, Router::new().fallback(forward).with_state(proxy))
-        .with_graceful_shutdown(drain)
-        .await
+    let mut client = Client::builder(TokioExecutor::new());
+    // A request would be lost on a connection that the gateway is just closing as idle.
+    client.pool_timer(TokioTimer::new()).pool_idle_timeout(timeout / 2);
+    let router =
+        Router::new().fallback(forward).with_state(Proxy { gateway, client: client.build(connector) });
+    terret_http::serve(terret_http::dropping_stalled(listener, timeout), router, timeout, draining).await
 }
 
 async fn forward(State(proxy): State<Proxy>, mut request: Request) -> Response {

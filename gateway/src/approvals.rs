@@ -16,6 +16,13 @@ const MAX_REASON_BYTES: usize = 4096;
 /// How long a decision's answer waits for the runner to confirm it.
 const PATIENCE: Duration = Duration::from_secs(2);
 
+#[derive(PartialEq, serde::Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Approve,
+    Deny,
+}
+
 impl Gateway {
     pub(crate) async fn approval(&self, tenant: &TenantId, id: &ApprovalId) -> Result<Approval> {
         self.store.approval(tenant, id).await?.ok_or_else(|| id.not_found())

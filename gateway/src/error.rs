@@ -171,6 +171,11 @@ impl From<sqlx::Error> for Error {
     }
 }
 
+/// Whether the statement is to blame, so that waiting for the database will not help.
+pub fn is_refused_statement(error: &sqlx::Error) -> bool {
+    matches!(error, sqlx::Error::Database(_) | sqlx::Error::Encode(_)) && outage_state(error).is_none()
+}
+
 fn outage_state(error: &sqlx::Error) -> Option<&'static str> {
     match error {
         // The failure of a commit that several transactions shared.

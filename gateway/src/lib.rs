@@ -44,7 +44,6 @@ use terret_protocol::secret::Secret;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-pub use crate::api::description;
 pub use crate::api::tls::RunnerPort;
 pub use crate::blobs::BlobPlace;
 use crate::blobs::Blobs;
@@ -85,7 +84,7 @@ pub struct Gateway {
     guard: Guard,
     cluster: Arc<Cluster>,
     passwords: Passwords,
-    body_shares: api::body_share::BodyShares,
+    buffers: api::buffers::Buffers,
     viewers: terminals::Viewers,
     large_batches: Arc<tasks::frames::LargeBatches>,
     connections: Arc<Connections>,
@@ -141,13 +140,13 @@ impl Gateway {
             guard: config.guard,
             runner_token: config.runner_token,
             requests: RateLimit::new("requests", config.limits.rate_limit_per_minute),
-            body_shares: api::body_share::BodyShares::new(config.limits.max_body_bytes),
+            buffers: api::buffers::Buffers::new(&config.limits),
+            large_batches: Arc::new(tasks::frames::LargeBatches::new(config.limits.max_unread_bytes.get())),
             limits: config.limits,
             cluster,
             draining: CancellationToken::new(),
             passwords: Passwords::default(),
             viewers: Default::default(),
-            large_batches: Arc::default(),
             starters: Mutex::default(),
         };
         Ok((Arc::new(gateway), new_key))

@@ -1,6 +1,7 @@
 //! What an operator can set on a gateway.
 
-use std::num::{NonZeroU32, NonZeroU64};
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+use std::time::Duration;
 
 use crate::error::{Error, Result};
 
@@ -58,9 +59,20 @@ pub struct Limits {
     /// The longest silence on a stream before a keep-alive comment
     #[arg(long, value_name = "SECONDS", default_value = "15")]
     pub keep_alive_seconds: NonZeroU32,
+    /// How long a client may take over a request's headers, be silent in its body, or leave an answer unread
+    #[arg(long, value_name = "SECONDS", default_value_t = terret_http::DEFAULT_TIMEOUT_SECONDS)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    pub client_timeout_seconds: u16,
+    /// What a tenant's clients may leave unread of large answers, and as much again of streams' large events
+    #[arg(long, value_name = "BYTES", default_value = "268435456")]
+    pub max_unread_bytes: NonZeroUsize,
 }
 
 impl Limits {
+    pub(crate) fn client_timeout(&self) -> Duration {
+        Duration::from_secs(self.client_timeout_seconds.into())
+    }
+
     pub(crate) fn check_timeout(&self, seconds: u32) -> Result<()> {
         let limit = self.max_task_seconds;
         if seconds > limit {

@@ -23,6 +23,10 @@ use crate::response::Warning;
 use crate::secret::Secret;
 use crate::terminal::{Attach, Size};
 
+/// Of these messages and the routes in [`crate::internal`]. It goes up with a change that the other end would misread.
+pub const VERSION: &str = "1";
+/// A runner gives its version in this header when it dials.
+pub const VERSION_HEADER: &str = "terret-link-version";
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 /// Either end drops a link that is silent for this long.
 pub const SILENCE: Duration = Duration::from_secs(20);

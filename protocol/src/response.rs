@@ -221,9 +221,17 @@ impl Metadata {
         "warnings",
     ];
 
-    /// Keeps the client's fields, except any that would pass for Terret's.
+    /// For the fields that later versions add, so that none takes over a client's.
+    const RESERVED_PREFIX: &str = "terret_";
+
+    /// Keeps the client's fields. Any that would pass for Terret's is named in `ignored_fields` instead.
     pub fn new(session_id: SessionId, harness_id: HarnessId, mut client: Map<String, Value>) -> Self {
-        client.retain(|field, _| !Self::OWN_FIELDS.contains(&field.as_str()));
+        let is_own = |field: &String| {
+            Self::OWN_FIELDS.contains(&field.as_str()) || field.starts_with(Self::RESERVED_PREFIX)
+        };
+        let ignored_fields =
+            client.keys().filter(|field| is_own(field)).map(|field| format!("metadata.{field}")).collect();
+        client.retain(|field, _| !is_own(field));
         Self {
             session_id,
             harness_id,
@@ -239,7 +247,7 @@ impl Metadata {
             memory: None,
             memory_priming: Vec::new(),
             voided_input_requests: Vec::new(),
-            ignored_fields: Vec::new(),
+            ignored_fields,
             warnings: Vec::new(),
             client,
         }

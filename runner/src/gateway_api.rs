@@ -9,7 +9,8 @@ use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use terret_protocol::link::MAX_MESSAGE_BYTES;
+use terret_protocol::error::ErrorEnvelope;
+use terret_protocol::link::{MAX_MESSAGE_BYTES, VERSION, VERSION_HEADER};
 use terret_protocol::secret::Secret;
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
@@ -52,7 +53,8 @@ impl GatewayApi {
     pub(crate) async fn dial(&self, route: &str) -> anyhow::Result<Socket> {
         let request =
             ClientRequestBuilder::new(format!("{}{route}", self.url.replacen("http", "ws", 1)).parse()?)
-                .with_header("authorization", format!("Bearer {}", self.token.expose()));
+                .with_header("authorization", format!("Bearer {}", self.token.expose()))
+                .with_header(VERSION_HEADER, VERSION);
         let limit = Some(MAX_MESSAGE_BYTES);
         let config = WebSocketConfig::default().max_message_size(limit).max_frame_size(limit);
         let tls = Connector::Rustls(self.tls.clone());
@@ -110,6 +112,11 @@ fn safe_url(text: &str) -> anyhow::Result<Url> {
 fn explain(error: Error) -> anyhow::Error {
     match error {
         Error::Http(answer) if answer.status() == 401 => anyhow!("it refused this TERRET_RUNNER_TOKEN"),
+        Error::Http(answer) if answer.status() == 400 => {
+            let refusal = answer.body().as_deref().and_then(|body| serde_json::from_slice(body).ok());
+            let why = refusal.map(|ErrorEnvelope { error }| error.message).unwrap_or_default();
+            anyhow!("it refused this runner, which speaks version {VERSION} of the link. {why}")
+        }
         Error::Http(answer) if answer.status() == 404 => {
             anyhow!(
                 "runners do not join there: give the gateway's own address, or its --runner-listen if it has one"

@@ -18,6 +18,10 @@ pub struct Console {
     /// How long open requests get to finish after SIGTERM
     #[arg(long, value_name = "SECONDS", default_value_t = 60, help_heading = "General")]
     drain_seconds: u32,
+    /// How long a client may take over a request's headers, be silent in its body, or leave an answer unread
+    #[arg(long, value_name = "SECONDS", default_value_t = terret_http::DEFAULT_TIMEOUT_SECONDS)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..), help_heading = "General")]
+    client_timeout_seconds: u16,
     /// As root, the console runs as the user after this one
     #[arg(long, value_name = "UID", default_value_t = SERVICE_UID, help_heading = "General")]
     service_uid: u32,
@@ -42,8 +46,8 @@ impl Console {
             let (terminate, interrupt) =
                 (role::caught(SignalKind::terminate())?, role::caught(SignalKind::interrupt())?);
             let draining = CancellationToken::new();
-            let serving =
-                terret_console::serve(listener.try_into()?, gateway, draining.clone().cancelled_owned());
+            let timeout = Duration::from_secs(self.client_timeout_seconds.into());
+            let serving = terret_console::serve(listener.try_into()?, gateway, timeout, draining.clone());
             let out_of_time = async {
                 terminate.await;
                 draining.cancel();
@@ -51,7 +55,7 @@ impl Console {
                 tokio::time::sleep(Duration::from_secs(self.drain_seconds.into())).await;
             };
             tokio::select! {
-                served = serving => served.context("the console stopped serving"),
+                () = serving => Ok(()),
                 () = out_of_time => Ok(()),
                 () = interrupt => Ok(()),
             }

@@ -99,11 +99,12 @@ impl Gateway {
                     tokio::time::sleep(Duration::from_secs(self.drain_seconds.into())).await;
                 }
             };
+            let serving = gateway.clone().serve(listener.try_into()?, runner_port);
             tokio::select! {
-                            served = gateway.clone().serve(listener.try_into()?, runner_port) => served.context("the gateway stopped serving"),
-                            () = drained => Ok(()),
-            () = stop => Ok(()),
-                        }
+                served = serving => served.context("the gateway stopped serving"),
+                () = drained => Ok(()),
+                () = stop => Ok(()),
+            }
         })
     }
 }

@@ -267,6 +267,10 @@ impl Stack {
     }
 
     /// The base that runs this stack's tasks.
+    pub fn sqlite_url(&self) -> String {
+        format!("sqlite://{}", self.data_dir.join("state/terret.db").display())
+    }
+
     pub fn base(&self) -> &'static str {
         self.harness
     }

@@ -205,6 +205,11 @@ async fn fields_without_effect_are_named() {
     let response = stack.api.complete(json!({ "input": "x", "tools": [{ "name": "t" }], "include": ["i"], "temperature": 0, "max_step": null })).await;
     assert_eq!(response["metadata"]["ignored_fields"], json!(["tools", "include", "temperature"]));
     assert_eq!(stack.api.complete("x").await["metadata"].get("ignored_fields"), None);
+
+    let metadata = json!({ "run_id": 7, "terret_later": 1, "order": 9 });
+    let told = stack.api.complete(json!({ "input": "x", "metadata": metadata })).await["metadata"].take();
+    assert_eq!(told["ignored_fields"], json!(["metadata.run_id", "metadata.terret_later"]));
+    assert_eq!(json!([told["run_id"], told["terret_later"], told["order"]]), json!([null, null, 9]));
 }
 
 #[tokio::test]
@@ -293,4 +298,16 @@ async fn deleting_a_response_takes_its_words_out_of_the_sessions_title() {
         api.delete(&Api::path(&first, "")).await.ok();
         assert_eq!(api.get(&Api::session_path(&first, "")).await.ok()["title"], expected);
     }
+}
+
+#[tokio::test]
+async fn a_task_whose_record_the_database_refuses_ends_and_says_so() {
+    let stack = Stack::start().await;
+    let refuse = "CREATE TRIGGER refuse BEFORE INSERT ON task_log WHEN NEW.events LIKE '%unstorable%'
+                  BEGIN SELECT RAISE(ABORT, 'refused'); END";
+    terret_testkit::run_sql(&stack.sqlite_url(), refuse).await;
+    let response = stack.api.run("[[say:unstorable]]").await;
+    assert_eq!(response["status"], "failed");
+    assert!(response["error"]["message"].as_str().unwrap().contains("record was lost"), "{response:#}");
+    stack.api.follow_up(&response, "x").await;
 }

@@ -9,8 +9,8 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 use terret_scripted_model::ScriptedModel;
 use terret_testkit::{
-    API_KEY, Api, Beacon, Process, RUNNER_TOKEN, Stack, command, eventually, is_listening, reserve_port,
-    scratch_dir, text,
+    API_KEY, Answer, Api, Beacon, Process, RUNNER_TOKEN, Stack, command, eventually, is_listening,
+    reserve_port, scratch_dir, text,
 };
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
@@ -120,6 +120,9 @@ async fn a_runner_joins_past_stalled_handshakes_and_its_files_travel_over_tls() 
 
     let ca = reqwest::Certificate::from_pem(&fs::read(site.path("ca.crt")).unwrap()[3..]).unwrap();
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([ca]).build().unwrap();
+    let link =
+        client.get(format!("https://127.0.0.1:{}/internal/link", site.tls_port)).bearer_auth(RUNNER_TOKEN);
+    Answer::to(link.header("terret-link-version", "2")).await.refused(400, "unsupported_protocol_version");
     let public = client.get(format!("https://127.0.0.1:{}/v1/bases", site.tls_port)).bearer_auth(API_KEY);
     assert_eq!(public.send().await.unwrap().status(), 404);
     assert!(gateway.end(Signal::TERM).await.success());

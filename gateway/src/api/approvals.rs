@@ -7,6 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::App;
 use super::auth::{Can, Read, Run};
 use super::extract::{Body, Paging, Params, PathId};
+use crate::approvals::Verdict;
 use crate::error::Result;
 use crate::store::Window;
 use crate::store::approvals::Approval;
@@ -55,13 +56,6 @@ pub struct DecideApproval {
     decision: Verdict,
     /// The agent is told the reason for a denial.
     reason: Option<String>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-enum Verdict {
-    Approve,
-    Deny,
 }
 
 /// Approve or deny a tool call

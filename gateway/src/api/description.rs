@@ -1,9 +1,10 @@
-//! The OpenAPI description, generated from the routes.
+//! Makes `openapi/terret.json` from the routes. The server gives that file as it is.
 
 mod objects;
+mod openness;
 mod shared;
 
-use axum::Json;
+use serde_json::Value;
 use terret_protocol::error::ErrorEnvelope;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -20,8 +21,8 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 )]
 struct Root;
 
-pub fn description() -> utoipa::openapi::OpenApi {
-    let mut api = Root::openapi().merge_from(super::routes().into_openapi());
+fn description() -> Value {
+    let mut api = Root::openapi().merge_from(super::table::description());
     // OpenAPI has no mark for a parameter that holds slashes.
     let paths = std::mem::take(&mut api.paths.paths).into_iter();
     api.paths.paths = paths.map(|(path, item)| (path.replace("{*", "{"), item)).collect();
@@ -34,29 +35,21 @@ pub fn description() -> utoipa::openapi::OpenApi {
         let operations = [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete];
         operations.into_iter().flatten().for_each(shared::describe);
     }
+    let mut api = serde_json::to_value(api).unwrap();
+    openness::open_answers(&mut api);
     api
 }
 
-/// Read this description
-#[utoipa::path(get, path = "/openapi.json", operation_id = "getDescription", tag = "Discovery",
-    responses((status = 200, description = "An OpenAPI document", body = Object)))]
-pub async fn describe() -> Json<utoipa::openapi::OpenApi> {
-    Json(description())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_committed_description_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../openapi/terret.json");
-        let current = super::description().to_pretty_json().unwrap() + "\n";
-        if std::env::var_os("UPDATE_OPENAPI").is_some() {
-            std::fs::write(path, &current).unwrap();
-        }
-        let committed = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
-        assert!(
-            committed == current,
-            "openapi/ is stale: run `UPDATE_OPENAPI=1 cargo test --workspace description`"
-        );
+#[test]
+fn the_committed_description_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../openapi/terret.json");
+    let current = format!("{:#}\n", description());
+    if std::env::var_os("UPDATE_OPENAPI").is_some() {
+        std::fs::write(path, &current).unwrap();
     }
+    let committed = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
+    assert!(
+        committed == current,
+        "openapi/ is stale: run `UPDATE_OPENAPI=1 cargo test --workspace description`"
+    );
 }

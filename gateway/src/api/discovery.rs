@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use serde::Serialize;
 use terret_protocol::error::ErrorCode;
 use terret_protocol::{UHP_VERSION, UHP_VERSIONS};
@@ -87,4 +89,11 @@ pub async fn readiness(gateway: App) -> Result<Json<Health>> {
         return Err(Error::new(ErrorCode::HarnessUnavailable, "No runner is connected."));
     }
     Ok(Json(Health { status: "ok" }))
+}
+
+/// Read this description
+#[utoipa::path(get, path = "/openapi.json", operation_id = "getDescription", tag = "Discovery",
+    responses((status = 200, description = "An OpenAPI document", body = Object)))]
+pub async fn describe() -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/json")], include_str!("../../../openapi/terret.json"))
 }

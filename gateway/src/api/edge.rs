@@ -17,6 +17,9 @@ use terret_protocol::{UHP_VERSION, UHP_VERSIONS};
 use terret_telemetry::{TRACEPARENT, continue_trace, describe_request};
 use tracing::Instrument;
 
+use super::buffers::Owner;
+use super::{App, incoming};
+use crate::Gateway;
 use crate::error::{Error, Parts};
 
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
@@ -43,8 +46,8 @@ pub async fn name_route(route: Option<MatchedPath>, mut response: Response) -> R
     response
 }
 
-pub async fn handle(request: Request, next: Next) -> Response {
-    let mut request = request.map(super::linger::lingering);
+pub async fn handle(gateway: App, mut request: Request, next: Next) -> Response {
+    let silence = incoming::watch(request.body_mut(), gateway.limits.client_timeout());
     let (id, started, method) = (RequestId::generate(), Instant::now(), request.method().clone());
     strip_prefixes(&mut request);
     let path = loggable(request.uri().path());
@@ -64,16 +67,14 @@ pub async fn handle(request: Request, next: Next) -> Response {
                 .with("supported", UHP_VERSIONS.to_vec())
                 .into_response()
         }
-        Some(_) => {
-            let handled = AssertUnwindSafe(next.run(request)).catch_unwind().instrument(span.clone()).await;
-            handled.unwrap_or_else(|_| Error::internal("a handler panicked").into_response())
-        }
+        Some(_) => answer(&gateway, request, next).instrument(span.clone()).await,
     };
 
     let _entered = span.enter();
     let route = response.extensions_mut().remove::<MatchedPath>();
     if let Some(error) = response.extensions_mut().remove::<Error>() {
-        response = render(error, &id, &method, response);
+        let cause = silence.and_then(|mut silence| silence.try_recv().ok());
+        response = render(cause.unwrap_or(error), &id, &method, response);
     }
     let headers = response.headers_mut();
     headers.insert("uhp-version", HeaderValue::from_static(version.unwrap_or(UHP_VERSION)));
@@ -97,6 +98,27 @@ pub async fn handle(request: Request, next: Next) -> Response {
         }
     }
     response
+}
+
+async fn answer(gateway: &Gateway, mut request: Request, next: Next) -> Response {
+    let (owner, can_repeat) = (Owner::default(), can_repeat(&request));
+    request.extensions_mut().insert(owner.clone());
+    let Ok(answer) = AssertUnwindSafe(next.run(request)).catch_unwind().await else {
+        return Error::internal("a handler panicked").into_response();
+    };
+    let route = answer.extensions().get::<MatchedPath>().cloned();
+    match gateway.buffers.count_answer(&owner, answer, can_repeat).await {
+        Ok(answer) => answer,
+        Err(refusal) => name_route(route, refusal.into_response()).await,
+    }
+}
+
+/// Whether asking again gives the same answer and does nothing twice.
+fn can_repeat(request: &Request) -> bool {
+    let path = request.uri().path();
+    request.method().is_safe()
+        || path.ends_with("/cancel")
+        || (path == "/v1/responses" && request.headers().contains_key("idempotency-key"))
 }
 
 /// None if the request names a version that is not served.

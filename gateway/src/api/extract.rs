@@ -1,7 +1,6 @@
 //! Extractors that refuse bad input in the error envelope, naming the field at fault.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::header::CONTENT_LENGTH;
@@ -15,7 +14,6 @@ use terret_protocol::json::mend_and_count;
 use terret_protocol::text::one_line;
 use utoipa::IntoParams;
 
-use super::body_share::{BodyShare, Taken};
 use crate::Gateway;
 use crate::error::{Error, Resource, Result};
 pub use crate::fields::typed;
@@ -26,8 +24,6 @@ use crate::store::Window;
 const MAX_JSON_VALUES: usize = 500_000;
 /// A longer body is parsed where it holds up no other request.
 const MAX_INLINE_PARSE_BYTES: usize = 256 << 10;
-/// A client that vanished would otherwise keep part of its tenant's share.
-const MAX_SILENCE: Duration = Duration::from_secs(60);
 const MAX_PAGE: usize = 100;
 const DEFAULT_PAGE: usize = 20;
 
@@ -38,13 +34,13 @@ impl<T: DeserializeOwned> FromRequest<Arc<Gateway>> for Body<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, gateway: &Arc<Gateway>) -> Result<Self> {
-        Self::read(request, gateway.limits.max_body_bytes).await
+        Self::read(gateway, request, gateway.limits.max_body_bytes).await
     }
 }
 
 impl<T: DeserializeOwned> Body<T> {
-    pub async fn read(request: Request, max_bytes: usize) -> Result<Self> {
-        let bytes = read_body(request, max_bytes).await?;
+    pub async fn read(gateway: &Gateway, request: Request, max_bytes: usize) -> Result<Self> {
+        let bytes = read_body(gateway, request, max_bytes).await?;
         let value = match bytes.len() {
             ..=MAX_INLINE_PARSE_BYTES => parse(bytes)?,
             _ => tokio::task::spawn_blocking(move || parse(bytes)).await??,
@@ -77,20 +73,16 @@ fn too_deep() -> Error {
     Error::new(ErrorCode::InvalidInput, format!("The body may be nested {MAX_DEPTH} deep."))
 }
 
-async fn read_body(request: Request, limit: usize) -> Result<Vec<u8>> {
+async fn read_body(gateway: &Gateway, request: Request, limit: usize) -> Result<Vec<u8>> {
     let too_large = || Error::too_large(ErrorCode::RequestTooLarge, "The request's body", limit as u64);
     let declared =
         request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
     if declared.is_some_and(|length| length > limit) {
         return Err(too_large());
     }
-    let mut taken = request.extensions().get::<BodyShare>().cloned().map(Taken::of);
-    let stalled = |_| {
-        let message = format!("No more of the request's body came for {} seconds.", MAX_SILENCE.as_secs());
-        Error::new(ErrorCode::InvalidInput, message)
-    };
+    let mut taken = request.extensions().get().and_then(|owner| gateway.buffers.for_body(owner));
     let (mut bytes, mut chunks) = (Vec::new(), request.into_body().into_data_stream());
-    while let Some(chunk) = tokio::time::timeout(MAX_SILENCE, chunks.next()).await.map_err(stalled)? {
+    while let Some(chunk) = chunks.next().await {
         let chunk =
             chunk.map_err(|_| Error::new(ErrorCode::InvalidInput, "The request's body was cut off."))?;
         if bytes.len() + chunk.len() > limit {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::multipart::Field;
-use axum::extract::{FromRequest, Multipart, Request};
+use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request};
 use axum::http::HeaderMap;
 use axum::http::header::CONTENT_LENGTH;
 use axum::response::Response;
@@ -78,7 +78,9 @@ struct Upload {
 /// Upload a file for tasks to use
 #[utoipa::path(post, path = "/v1/files", operation_id = "uploadFile", tag = "Files", security(("key" = ["run"])),
     request_body(content = Upload, content_type = "multipart/form-data"), responses((status = 200, description = "The file", body = FileView)))]
-pub async fn upload(gateway: App, Can(caller, _): Can<Run>, request: Request) -> Result<Json<FileView>> {
+pub async fn upload(gateway: App, Can(caller, _): Can<Run>, mut request: Request) -> Result<Json<FileView>> {
+    // An upload is streamed, under a limit of its own.
+    DefaultBodyLimit::disable().apply(&mut request);
     let (limit, lead) = (gateway.limits.max_upload_bytes, Lead::default());
     let declared =
         request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());

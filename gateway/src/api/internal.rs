@@ -7,6 +7,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
 use axum::extract::{DefaultBodyLimit, FromRequestParts, WebSocketUpgrade};
+use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use axum::response::Response;
 use axum::routing::{get, post};
@@ -17,7 +18,7 @@ use terret_protocol::checkpoint::Entry;
 use terret_protocol::error::ErrorCode;
 use terret_protocol::id::{RequestId, ResponseId, RunnerId, TenantId};
 use terret_protocol::internal::{self, Exchange, NewCheckpoint, Saved};
-use terret_protocol::link::MAX_MESSAGE_BYTES;
+use terret_protocol::link::{MAX_MESSAGE_BYTES, VERSION, VERSION_HEADER};
 use terret_protocol::money::Usd;
 use tokio::io::AsyncRead;
 use tokio_util::io::StreamReader;
@@ -53,8 +54,13 @@ pub fn routes() -> Router<Arc<Gateway>> {
 async fn link(
     gateway: App,
     _: Runner,
+    headers: HeaderMap,
     upgrade: std::result::Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response> {
+    if headers.get(VERSION_HEADER).is_none_or(|version| version != VERSION) {
+        let message = format!("This gateway speaks version {VERSION} of the runner link.");
+        return Err(Error::new(ErrorCode::UnsupportedProtocolVersion, message));
+    }
     let upgrade =
         upgrade.map_err(|_| Error::new(ErrorCode::InvalidInput, "The runner link is a WebSocket."))?;
     let (dispatcher, closing) = (gateway.dispatcher.clone(), gateway.draining.clone());

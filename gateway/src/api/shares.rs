@@ -1,9 +1,9 @@
 //! Read-only links to a session. A link outlives the key that made it, so managing one takes both
 //! `read` and `run`.
 
-use axum::Json;
 use axum::http::HeaderMap;
 use axum::response::Response;
+use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use terret_protocol::id::SessionId;
 use terret_protocol::response::Status;
@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 
 use super::App;
 use super::auth::{Can, Run};
+use super::buffers::Owner;
 use super::download::{Binary, download};
 use super::extract::{Body, Params, PathId, Segments};
 use super::files::FileView;
@@ -101,10 +102,12 @@ pub struct SharedSession {
     params(("share_id" = String, Path), TurnPaging), responses((status = 200, description = "The session as it is now", body = SharedSession)))]
 pub async fn view(
     gateway: App,
+    Extension(owner): Extension<Owner>,
     Segments(link): Segments<String>,
     Params(paging): Params<TurnPaging>,
 ) -> Result<Json<SharedSession>> {
     let session = gateway.shared_session(&link).await?;
+    owner.set(&session.tenant);
     let turns = gateway.turns(&session, &paging.window()?).await?;
     let files = gateway
         .store

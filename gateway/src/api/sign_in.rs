@@ -77,7 +77,7 @@ pub async fn sign_in(gateway: App, request: Request) -> Result<(SetCookie, Json<
     {
         return Err(Error::new(ErrorCode::CsrfRefused, "A sign-in must be sent as 'application/json'."));
     }
-    let Body(credentials) = Body::read(request, MAX_SIGN_IN_BYTES).await?;
+    let Body(credentials) = Body::read(&gateway, request, MAX_SIGN_IN_BYTES).await?;
     let store = &gateway.store;
     let (key, password_hash) = match credentials {
         SignIn { key: Some(key), username: None, password: None } => {

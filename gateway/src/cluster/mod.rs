@@ -18,6 +18,9 @@ use crate::Gateway;
 use crate::store::log::Batch;
 use crate::wakeups::Wakeups;
 
+/// Readers take a larger batch from the log, where it counts against their tenant's share.
+const MAX_HANDED_BYTES: usize = 1 << 20;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Signal {
@@ -92,6 +95,7 @@ impl Cluster {
 
     /// Hands this gateway's readers the batch itself, and tells the others to read it.
     pub fn committed(&self, task: &ResponseId, batch: Option<Arc<Batch>>, finished: bool) {
+        let batch = batch.filter(|batch| batch.events.len() <= MAX_HANDED_BYTES);
         self.commits.publish(task, Commit { batch, finished });
         if finished {
             self.endings.publish(task, ());

@@ -14,6 +14,7 @@ use tracing::Instrument;
 use super::Dispatcher;
 use super::board::Seat;
 use crate::cluster::Signal;
+use crate::error::is_refused_statement;
 use crate::store;
 use crate::store::attempts::Claim;
 use crate::store::log::{Batch, Replay};
@@ -22,6 +23,8 @@ use crate::wakeups::Subscription;
 
 const QUOTA_RETRY: Duration = Duration::from_secs(1);
 const STORE_RETRY: Duration = Duration::from_millis(500);
+/// A deadlock looks like a refusal too, and passes.
+const MAX_REFUSALS: u32 = 5;
 /// Facts that are already waiting join one commit, up to this weight.
 const MAX_GROUP_BYTES: usize = 256 << 10;
 
@@ -229,9 +232,10 @@ impl Recorder<'_> {
 
     /// Commits the facts that are new. `first` is the runner's number for the first; None appends.
     async fn record(&mut self, mut first: Option<u64>, mut facts: Vec<Fact>) -> Result<(), Exit> {
+        let mut refusals = 0;
         loop {
-            if first > Some(self.log.fact_count) {
-                // The database lost acknowledged facts, as a power cut or a failover can make it.
+            // The database lost acknowledged facts, as a power cut or a failover can make it, or will not take these.
+            if first > Some(self.log.fact_count) || refusals >= MAX_REFUSALS {
                 let outcome = Outcome::interrupted("part of its record was lost", WorkspaceState::Kept);
                 (first, facts) = (None, vec![Fact::Ended(End::now(outcome))]);
             }
@@ -252,7 +256,10 @@ impl Recorder<'_> {
                     break self.dispatcher.cluster.committed(&self.task.id, Some(batch), false);
                 }
                 Ok(None) => {}
-                Err(error) => wait_out(&error).await,
+                Err(error) => {
+                    refusals += u32::from(is_refused_statement(&error));
+                    wait_out(&error).await
+                }
             }
             // The fold has run ahead of the log, or a commit that seemed to fail did not.
             (self.task, self.log) = reread(self.dispatcher, &self.task).await?;
@@ -275,7 +282,9 @@ fn gather(seat: &mut Seat, first: u64, facts: &mut Vec<Fact>) -> Option<Note> {
     let mut weight = weigh(facts);
     while weight < MAX_GROUP_BYTES {
         match seat.notes.try_recv().ok()? {
-            Note::Facts { first: next, facts: more } if next == first + facts.len() as u64 => {
+            Note::Facts { first: next, facts: more }
+                if first.checked_add(facts.len() as u64) == Some(next) =>
+            {
                 weight += weigh(&more);
                 facts.extend(more);
             }

@@ -53,7 +53,8 @@ fn read(row: &AnyRow) -> Result<Runner> {
         // A gateway that is killed cannot say that its links are gone.
         connected: row.count("connected")? > 0 && now_ms() - renewed_at < SILENCE.as_millis() as i64,
         draining: row.count("draining")? > 0,
-        report: row.json("report")?,
+        // An earlier version of the link may have left it. The runner's next hello replaces it.
+        report: row.json("report").unwrap_or_default(),
         renewals: row.count("renewals")?,
         lease_seconds,
         lease_expires_at_ms: renewed_at + lease_seconds as i64 * 1000,
@@ -207,9 +208,15 @@ impl Store {
         }
         let mut write = self.write_with(Durability::Unsynced).await?;
         let taken = Bulk::new("DELETE FROM runner_orders WHERE runner_id IN ({list}) RETURNING *", []);
-        let orders = all(taken.over(&mut write, &ours).await?, |row| {
-            Ok((row.id("runner_id")?, row.json("message")?))
-        })?;
+        let mut orders = Vec::new();
+        for row in taken.over(&mut write, &ours).await? {
+            match row.json("message") {
+                Ok(message) => orders.push((row.id("runner_id")?, message)),
+                Err(error) => {
+                    tracing::warn!(%error, "dropped an order that is not of this version of the link")
+                }
+            }
+        }
         write.commit().await.map(|()| orders)
     }
 }

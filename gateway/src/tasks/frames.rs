@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt, stream};
 use terret_protocol::id::{ResponseId, TenantId};
@@ -14,6 +15,7 @@ use crate::store::{self, Store};
 
 /// About the most of a batch that is copied for a client at a time.
 const PIECE_BYTES: usize = 64 << 10;
+const SHARE_RETRY: Duration = Duration::from_millis(100);
 
 /// What goes before and after each event.
 #[derive(Clone)]
@@ -74,24 +76,41 @@ pub fn in_pieces(
 
 /// The large batches that are being sent. A task's last holds its whole text up to four times, so all of its
 /// readers share one copy.
-#[derive(Default)]
-pub struct LargeBatches(parking_lot::Mutex<HashMap<TenantId, Arc<Mutex<Held>>>>);
+pub struct LargeBatches {
+    bytes_each: usize,
+    tenants: parking_lot::Mutex<HashMap<TenantId, Arc<Mutex<Held>>>>,
+}
 
 type Held = HashMap<(ResponseId, u64), Weak<Batch>>;
 
 impl LargeBatches {
+    pub fn new(bytes_each: usize) -> Self {
+        Self { bytes_each, tenants: Default::default() }
+    }
+
     /// `outline` with its events, unless the log has been erased. A tenant reads one at a time, as reading copies it.
+    /// While its share is used up, it waits for its other streams to be read or dropped.
     pub async fn fill(
         &self,
         store: &Store,
         task: &Task,
         outline: &Batch,
     ) -> store::Result<Option<Arc<Batch>>> {
-        let own = self.0.lock().entry(task.tenant.clone()).or_default().clone();
-        let (mut held, key) = (own.lock().await, (task.id.clone(), outline.fact_count));
-        if let Some(batch) = held.get(&key).and_then(Weak::upgrade) {
-            return Ok(Some(batch));
-        }
+        let own = self.tenants.lock().entry(task.tenant.clone()).or_default().clone();
+        let key = (task.id.clone(), outline.fact_count);
+        let mut held = loop {
+            let held = own.lock().await;
+            if let Some(batch) = held.get(&key).and_then(Weak::upgrade) {
+                return Ok(Some(batch));
+            }
+            if held.values().filter_map(Weak::upgrade).map(|batch| batch.events.len()).sum::<usize>()
+                < self.bytes_each
+            {
+                break held;
+            }
+            drop(held);
+            tokio::time::sleep(SHARE_RETRY).await;
+        };
         let events = store.batch_events(task, outline.fact_count).await?;
         let batch = events.map(|events| Arc::new(Batch { events, ..*outline }));
         held.retain(|_, batch| batch.strong_count() > 0);

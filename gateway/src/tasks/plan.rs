@@ -130,7 +130,7 @@ impl Gateway {
 
         let session_id = session.as_ref().map_or_else(SessionId::generate, |session| session.id.clone());
         let mut told = Metadata::new(session_id, harness.id.clone(), metadata.client);
-        told.ignored_fields = request.ignored_fields();
+        told.ignored_fields.extend(request.ignored_fields());
         told.run_id = slot.map(|claim| claim.run);
         told.branched_from = inheritance.branched_from.as_ref().map(|point| point.response_id.clone());
         told.replayed_from = replays.map(|task| task.id);

@@ -101,7 +101,7 @@ pub struct RequestMetadata {
     pub memory: Option<String>,
     /// False refuses a model that the harness cannot serve, where Terret would run its default.
     pub model_fallback: Option<bool>,
-    /// Any other field comes back on the response.
+    /// Any other field comes back on the response, unless its name is one of the response's own or starts with `terret_`.
     #[serde(flatten)]
     #[schema(value_type = std::collections::HashMap<String, Value>)]
     pub client: Map<String, Value>,

@@ -34,7 +34,13 @@ async fn a_definition_saves_again_as_it_was_read_and_a_bad_one_names_its_field()
         check(json!({ "type": "judge", "judge": judge, "rubric": "Good", "min_score": min_score }))
     };
     let cases = |count| vec![json!({ "input": "a", "expected": "b" }); count];
+    let deep = format!(
+        r#"{{"input":[{{"role":"user","content":"a","x":{}{}}}],"expected":"a"}}"#,
+        "[".repeat(124),
+        "]".repeat(124)
+    );
     for (change, param, words) in [
+        (json!({ "cases": [], "cases_text": deep }), "cases_text", "nested 100 deep"),
         (json!({ "pairs": [] }), "pairs", "between 1 and 12"),
         (json!({ "pairs": [pair("third")] }), "pairs[0].model", "third"),
         (json!({ "pairs": [{ "harness_id": "nobody" }] }), "pairs[0].harness_id", "nobody"),

@@ -1,8 +1,11 @@
+use std::time::Duration;
+
 use futures_util::future::select_all;
 use serde_json::json;
 use terret_testkit::{API_KEY, Stack, eventually};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 #[tokio::test]
 async fn unfinished_bodies_use_up_only_their_own_tenants_share() {
@@ -45,5 +48,34 @@ async fn any_body_that_is_too_deep_is_told_the_limit() {
         let refusal =
             stack.api.post("/v1/responses", json!({ "input": input })).await.refused(400, "invalid_input");
         assert_eq!(refusal["message"], "The body may be nested 100 deep.");
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_goes_silent_is_hung_up_on() {
+    let stack = Stack::builder().set("client-timeout-seconds", 1).start().await;
+    let silent_after = async |sent: String| {
+        let mut socket = TcpStream::connect(stack.url.trim_start_matches("http://")).await.unwrap();
+        socket.write_all(sent.as_bytes()).await.unwrap();
+        let mut answer = String::new();
+        timeout(Duration::from_secs(60), socket.read_to_string(&mut answer)).await.unwrap().unwrap();
+        answer
+    };
+    let body_of = |path, kind| {
+        let headers =
+            format!("authorization: Bearer {API_KEY}\r\ncontent-type: {kind}\r\ncontent-length: 99");
+        silent_after(format!("POST {path} HTTP/1.1\r\nhost: terret\r\n{headers}\r\n\r\n--"))
+    };
+    // A task that says nothing for longer is no silence of the client's.
+    let (nothing, half_a_head, json, upload, _) = tokio::join!(
+        silent_after(String::new()),
+        silent_after("GET /healthz HTTP/1.1\r\nhost:".into()),
+        body_of("/v1/responses", "application/json"),
+        body_of("/v1/files", "multipart/form-data; boundary=b"),
+        stack.api.complete("[[sh:sleep 3]]"),
+    );
+    assert_eq!([nothing, half_a_head], ["", ""]);
+    for answer in [json, upload] {
+        assert!(answer.starts_with("HTTP/1.1 400") && answer.contains("body came for 1 seconds"), "{answer}");
     }
 }

@@ -6,8 +6,8 @@ const LANGUAGES = { bash: "curl", python: "Python", typescript: "TypeScript" };
 
 function snippets(url: string, harnessId: string): Record<keyof typeof LANGUAGES, string> {
   return {
-    bash: `curl -N ${url}/responses \\
-  -H "Authorization: Bearer $TERRET_API_KEY" \\
+    bash: `echo "Authorization: Bearer $TERRET_API_KEY" |
+curl -N -H @- ${url}/responses \\
   -d '{
     "input": "Write a haiku to haiku.txt.",
     "metadata": {"harness_id": "${harnessId}"},

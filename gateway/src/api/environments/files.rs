@@ -188,7 +188,8 @@ pub async fn import(
         let archive = upload(&gateway, request)?;
         return gateway.import_archive(&caller.actor(), &environment, archive, replaces).await.map(Json);
     }
-    let Body(GitImport { git, replace }) = Body::read(request, gateway.limits.max_body_bytes).await?;
+    let Body(GitImport { git, replace }) =
+        Body::read(&gateway, request, gateway.limits.max_body_bytes).await?;
     let neither = || {
         Error::new(ErrorCode::EnvironmentInvalid, "An import is an archive, or names a repository in 'git'.")
     };

@@ -3,15 +3,11 @@ pub mod files;
 pub mod for_runners;
 pub mod toolchain;
 
-use std::sync::Arc;
-
 use axum::Json;
 use serde::Serialize;
 use terret_protocol::environment::{Declared, Package};
 use terret_protocol::id::{EnvironmentId, HarnessId};
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use self::builds::VersionView;
 use super::auth::{Can, Manage, Read};
@@ -21,23 +17,6 @@ use crate::Gateway;
 use crate::environments::editing::{EnvironmentWrite, Runtime};
 use crate::error::Result;
 use crate::store::environments::Environment;
-
-pub fn routes() -> OpenApiRouter<Arc<Gateway>> {
-    OpenApiRouter::new()
-        .routes(routes!(list, create))
-        .routes(routes!(read, update, delete))
-        .routes(routes!(harnesses))
-        .routes(routes!(files::list))
-        .routes(routes!(files::read, files::write, files::delete))
-        .routes(routes!(files::make_directory))
-        .routes(routes!(files::import))
-        .routes(routes!(builds::start))
-        .routes(routes!(builds::read))
-        .routes(routes!(builds::versions))
-        .routes(routes!(builds::activate))
-        .routes(routes!(toolchain::runtimes))
-        .routes(routes!(toolchain::check))
-}
 
 #[derive(Serialize, ToSchema)]
 #[serde(tag = "object", rename = "environment", rename_all = "camelCase")]
@@ -132,7 +111,7 @@ pub struct EnvironmentList {
 /// List environments
 #[utoipa::path(get, path = "/v1/environments", operation_id = "listEnvironments", tag = "Environments", security(("key" = ["read"])),
     responses((status = 200, description = "The tenant's environments, oldest first", body = EnvironmentList)))]
-async fn list(gateway: App, Can(caller, _): Can<Read>) -> Result<Json<EnvironmentList>> {
+pub async fn list(gateway: App, Can(caller, _): Can<Read>) -> Result<Json<EnvironmentList>> {
     let mut environments = Vec::new();
     for environment in gateway.store.environments(&caller.tenant).await? {
         environments.push(view(&gateway, environment).await?);
@@ -143,7 +122,7 @@ async fn list(gateway: App, Can(caller, _): Can<Read>) -> Result<Json<Environmen
 /// Create an environment
 #[utoipa::path(post, path = "/v1/environments", operation_id = "createEnvironment", tag = "Environments", security(("key" = ["manage"])),
     request_body = EnvironmentWrite, responses((status = 200, description = "The environment, which is empty", body = EnvironmentView)))]
-async fn create(
+pub async fn create(
     gateway: App,
     Can(caller, _): Can<Manage>,
     Body(request): Body<EnvironmentWrite>,
@@ -154,7 +133,7 @@ async fn create(
 /// Read an environment
 #[utoipa::path(get, path = "/v1/environments/{environment_id}", operation_id = "getEnvironment", tag = "Environments", security(("key" = ["read"])),
     params(("environment_id" = String, Path)), responses((status = 200, description = "The environment", body = EnvironmentView)))]
-async fn read(
+pub async fn read(
     gateway: App,
     Can(caller, _): Can<Read>,
     PathId(id): PathId<EnvironmentId>,
@@ -167,7 +146,7 @@ async fn read(
 /// Packages and the runtime apply from the next build.
 #[utoipa::path(put, path = "/v1/environments/{environment_id}", operation_id = "updateEnvironment", tag = "Environments", security(("key" = ["manage"])),
     params(("environment_id" = String, Path)), request_body = EnvironmentWrite, responses((status = 200, description = "The environment", body = EnvironmentView)))]
-async fn update(
+pub async fn update(
     gateway: App,
     Can(caller, _): Can<Manage>,
     PathId(id): PathId<EnvironmentId>,
@@ -182,7 +161,7 @@ async fn update(
 /// A harness that names it keeps the id, and its tasks are refused.
 #[utoipa::path(delete, path = "/v1/environments/{environment_id}", operation_id = "deleteEnvironment", tag = "Environments", security(("key" = ["manage"])),
     params(("environment_id" = String, Path)), responses((status = 200, description = "Deleted, with every version", body = Deleted)))]
-async fn delete(
+pub async fn delete(
     gateway: App,
     Can(caller, _): Can<Manage>,
     PathId(id): PathId<EnvironmentId>,
@@ -209,7 +188,7 @@ struct HarnessSummary {
 /// List the harnesses that name an environment
 #[utoipa::path(get, path = "/v1/environments/{environment_id}/harnesses", operation_id = "listEnvironmentHarnesses", tag = "Environments", security(("key" = ["read"])),
     params(("environment_id" = String, Path)), responses((status = 200, description = "Those that a build reaches", body = EnvironmentHarnesses)))]
-async fn harnesses(
+pub async fn harnesses(
     gateway: App,
     Can(caller, _): Can<Read>,
     PathId(id): PathId<EnvironmentId>,

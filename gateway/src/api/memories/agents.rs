@@ -15,7 +15,7 @@ use crate::memories::{member, parse};
 #[utoipa::path(get, path = "/v1/harnesses/{harness_id}/memories", operation_id = "getHarnessMemories", tag = "Memories", security(("key" = ["read"])),
     params(("harness_id" = String, Path)),
     responses((status = 200, description = "Its agent's principal, grants and settings", body = HarnessMemories)))]
-pub(super) async fn read(
+pub async fn read(
     gateway: App,
     Reader(caller): Reader,
     Segments(name): Segments<String>,
@@ -28,7 +28,7 @@ pub(super) async fn read(
 #[utoipa::path(put, path = "/v1/harnesses/{harness_id}/memories", operation_id = "updateHarnessMemories", tag = "Memories", security(("key" = ["manage"])),
     params(("harness_id" = String, Path)), request_body = HarnessMemoriesWrite,
     responses((status = 200, description = "Its agent's principal, grants and settings", body = HarnessMemories)))]
-pub(super) async fn update(
+pub async fn update(
     gateway: App,
     Can(caller, _): Can<Manage>,
     Segments(name): Segments<String>,

@@ -1,12 +1,13 @@
 //! `/v1/memories`, and a harness's memories.
 
-mod agents;
-mod records;
-mod tree;
+pub mod agents;
+pub mod records;
+pub mod tree;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::routing::any;
@@ -14,8 +15,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use terret_protocol::id::MemoryId;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 pub(super) use self::agents::call_tool;
 use super::App;
@@ -40,25 +39,8 @@ const UNSUPPORTED: [&str; 9] = [
     "records/{record_id}/operations/{name}",
 ];
 
-pub(super) fn routes() -> OpenApiRouter<Arc<Gateway>> {
-    let routes = OpenApiRouter::new()
-        .routes(routes!(tree::providers))
-        .routes(routes!(tree::types))
-        .routes(routes!(tree::list, tree::create))
-        .routes(routes!(tree::read, tree::update, tree::delete))
-        .routes(routes!(tree::grants, tree::grant))
-        .routes(routes!(tree::revoke))
-        .routes(routes!(records::list, records::remember))
-        .routes(routes!(records::read, records::revise, records::forget))
-        .routes(routes!(records::history))
-        .routes(routes!(records::content))
-        .routes(routes!(records::observe))
-        .routes(routes!(records::erase))
-        .routes(routes!(records::recall))
-        .routes(routes!(records::graph))
-        .routes(routes!(records::prime))
-        .routes(routes!(agents::read, agents::update));
-    UNSUPPORTED.iter().fold(routes, |routes, rest| {
+pub(super) fn unsupported_routes() -> Router<Arc<Gateway>> {
+    UNSUPPORTED.iter().fold(Router::new(), |routes, rest| {
         routes.route(&format!("/v1/memories/{{memory_id}}/{rest}"), any(unsupported))
     })
 }
@@ -83,7 +65,7 @@ struct Repeatable {
 }
 
 /// A caller with the scope `read`.
-struct Reader(Member);
+pub struct Reader(Member);
 
 impl FromRequestParts<Arc<Gateway>> for Reader {
     type Rejection = Error;
@@ -101,7 +83,7 @@ impl Reader {
 }
 
 /// A write by a caller with the scope `run`. It has the path too, since a caller is judged before its ids.
-struct Change {
+pub struct Change {
     member: Member,
     path: HashMap<String, String>,
     body: Value,

@@ -26,7 +26,7 @@ fn ids(memory: &str, record: &str) -> Result<(MemoryId, RecordId)> {
 #[utoipa::path(get, path = "/v1/memories/{memory_id}/records", operation_id = "listMemoryRecords", tag = "Memories", security(("key" = ["read"])),
     params(("memory_id" = String, Path), RecordsQuery),
     responses((status = 200, description = "Its own records, newest first", body = MemoryRecordList)))]
-pub(super) async fn list(
+pub async fn list(
     gateway: App,
     reader: Reader,
     PathId(id): PathId<MemoryId>,
@@ -41,7 +41,7 @@ pub(super) async fn list(
 #[utoipa::path(post, path = "/v1/memories/{memory_id}/records", operation_id = "createMemoryRecord", tag = "Memories", security(("key" = ["run"])),
     params(("memory_id" = String, Path), Repeatable), request_body = RecordWrite,
     responses((status = 200, description = "The record, and the facts that it ended or contradicts", body = Remembered)))]
-pub(super) async fn remember(gateway: App, mut change: Change) -> Result<Json<Remembered>> {
+pub async fn remember(gateway: App, mut change: Change) -> Result<Json<Remembered>> {
     let (id, request) = (change.id("memory_id")?, change.body()?);
     change.visit(&gateway).await?.remember(&id, request).await.map(Json)
 }
@@ -50,7 +50,7 @@ pub(super) async fn remember(gateway: App, mut change: Change) -> Result<Json<Re
 #[utoipa::path(get, path = "/v1/memories/{memory_id}/records/{record_id}", operation_id = "getMemoryRecord", tag = "Memories", security(("key" = ["read"])),
     params(("memory_id" = String, Path), ("record_id" = String, Path), AsOf),
     responses((status = 200, description = "The record, even if it is forgotten", body = Record)))]
-pub(super) async fn read(
+pub async fn read(
     gateway: App,
     reader: Reader,
     Segments((memory, id)): Segments<(String, String)>,
@@ -66,7 +66,7 @@ pub(super) async fn read(
 #[utoipa::path(patch, path = "/v1/memories/{memory_id}/records/{record_id}", operation_id = "reviseMemoryRecord", tag = "Memories", security(("key" = ["run"])),
     params(("memory_id" = String, Path), ("record_id" = String, Path), Repeatable), request_body = RecordWrite,
     responses((status = 200, description = "The new version", body = Record)))]
-pub(super) async fn revise(gateway: App, mut change: Change) -> Result<Json<Record>> {
+pub async fn revise(gateway: App, mut change: Change) -> Result<Json<Record>> {
     let (memory, id, request) = (change.id("memory_id")?, change.id("record_id")?, change.body()?);
     change.visit(&gateway).await?.revise(&memory, &id, request).await.map(Json)
 }
@@ -77,7 +77,7 @@ pub(super) async fn revise(gateway: App, mut change: Change) -> Result<Json<Reco
 #[utoipa::path(delete, path = "/v1/memories/{memory_id}/records/{record_id}", operation_id = "forgetMemoryRecord", tag = "Memories", security(("key" = ["run"])),
     params(("memory_id" = String, Path), ("record_id" = String, Path), Repeatable),
     responses((status = 200, description = "The record", body = Record)))]
-pub(super) async fn forget(gateway: App, mut change: Change) -> Result<Json<Record>> {
+pub async fn forget(gateway: App, mut change: Change) -> Result<Json<Record>> {
     let (memory, id) = (change.id("memory_id")?, change.id("record_id")?);
     change.visit(&gateway).await?.forget(&memory, &id).await.map(Json)
 }
@@ -86,7 +86,7 @@ pub(super) async fn forget(gateway: App, mut change: Change) -> Result<Json<Reco
 #[utoipa::path(get, path = "/v1/memories/{memory_id}/records/{record_id}/history", operation_id = "listMemoryRecordVersions", tag = "Memories", security(("key" = ["read"])),
     params(("memory_id" = String, Path), ("record_id" = String, Path), HistoryQuery),
     responses((status = 200, description = "Versions, oldest first", body = MemoryRecords)))]
-pub(super) async fn history(
+pub async fn history(
     gateway: App,
     reader: Reader,
     Segments((memory, id)): Segments<(String, String)>,
@@ -100,7 +100,7 @@ pub(super) async fn history(
 #[utoipa::path(get, path = "/v1/memories/{memory_id}/records/{record_id}/content/{index}", operation_id = "getMemoryRecordFile", tag = "Memories", security(("key" = ["read"])),
     params(("memory_id" = String, Path), ("record_id" = String, Path), ("index" = String, Path), AsOf),
     responses((status = 200, description = "The bytes of that part", content((Binary = "*/*"))), (status = 206, description = "The range that was asked for", content((Binary = "*/*")))))]
-pub(super) async fn content(
+pub async fn content(
     gateway: App,
     reader: Reader,
     Segments((memory, id, index)): Segments<(String, String, String)>,
@@ -118,7 +118,7 @@ pub(super) async fn content(
 #[utoipa::path(post, path = "/v1/memories/{memory_id}/observe", operation_id = "observeMemory", tag = "Memories", security(("key" = ["run"])),
     params(("memory_id" = String, Path), Repeatable), request_body = MemoryObservation,
     responses((status = 200, description = "A record for each episode", body = MemoryRecords)))]
-pub(super) async fn observe(gateway: App, mut change: Change) -> Result<Json<MemoryRecords>> {
+pub async fn observe(gateway: App, mut change: Change) -> Result<Json<MemoryRecords>> {
     let (id, request) = (change.id("memory_id")?, change.body()?);
     let data = change.visit(&gateway).await?.observe(&id, request).await?;
     Ok(Json(MemoryRecords { data, next: None }))
@@ -130,7 +130,7 @@ pub(super) async fn observe(gateway: App, mut change: Change) -> Result<Json<Mem
 #[utoipa::path(post, path = "/v1/memories/{memory_id}/erase", operation_id = "eraseMemoryRecords", tag = "Memories", security(("key" = ["run"])),
     params(("memory_id" = String, Path), Repeatable), request_body = MemoryErase,
     responses((status = 200, description = "What was erased, and where copies may be left", body = MemoryErasure)))]
-pub(super) async fn erase(gateway: App, mut change: Change) -> Result<Json<MemoryErasure>> {
+pub async fn erase(gateway: App, mut change: Change) -> Result<Json<MemoryErasure>> {
     let (id, request) = (change.id("memory_id")?, change.body()?);
     change.visit(&gateway).await?.erase(&id, request).await.map(Json)
 }
@@ -139,7 +139,7 @@ pub(super) async fn erase(gateway: App, mut change: Change) -> Result<Json<Memor
 #[utoipa::path(post, path = "/v1/memories/{memory_id}/recall", operation_id = "recallMemory", tag = "Memories", security(("key" = ["read"])),
     params(("memory_id" = String, Path)), request_body = MemoryRecallRequest,
     responses((status = 200, description = "Records, best first", body = MemoryRecall)))]
-pub(super) async fn recall(
+pub async fn recall(
     gateway: App,
     reader: Reader,
     PathId(id): PathId<MemoryId>,
@@ -153,7 +153,7 @@ pub(super) async fn recall(
 #[utoipa::path(post, path = "/v1/memories/{memory_id}/graph", operation_id = "getMemoryGraph", tag = "Memories", security(("key" = ["read"])),
     params(("memory_id" = String, Path)), request_body = MemoryGraphRequest,
     responses((status = 200, description = "The graph", body = MemoryGraph)))]
-pub(super) async fn graph(
+pub async fn graph(
     gateway: App,
     reader: Reader,
     PathId(id): PathId<MemoryId>,
@@ -167,7 +167,7 @@ pub(super) async fn graph(
 #[utoipa::path(get, path = "/v1/memories/{memory_id}/prime", operation_id = "primeMemory", tag = "Memories", security(("key" = ["read"])),
     params(("memory_id" = String, Path), PrimeQuery),
     responses((status = 200, description = "The newest that fit the budget", body = MemoryPrime)))]
-pub(super) async fn prime(
+pub async fn prime(
     gateway: App,
     reader: Reader,
     PathId(id): PathId<MemoryId>,

@@ -15,27 +15,27 @@ use crate::memories::{Visit, member, provider};
 use crate::store::memories::Grant;
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct MemoryCatalog {
+pub struct MemoryCatalog {
     #[schema(value_type = Vec<Object>)]
     data: Vec<Value>,
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct MemoryGrantList {
+pub struct MemoryGrantList {
     data: Vec<Grant>,
 }
 
 /// List memory providers
 #[utoipa::path(get, path = "/v1/memories/providers", operation_id = "listMemoryProviders", tag = "Memories", security(("key" = ["read"])),
     responses((status = 200, description = "The built-in provider, and what it does", body = MemoryCatalog)))]
-pub(super) async fn providers(_: Reader) -> Json<MemoryCatalog> {
+pub async fn providers(_: Reader) -> Json<MemoryCatalog> {
     Json(MemoryCatalog { data: vec![provider::description()] })
 }
 
 /// List record types
 #[utoipa::path(get, path = "/v1/memories/types", operation_id = "listMemoryTypes", tag = "Memories", security(("key" = ["read"])),
     responses((status = 200, description = "The core types", body = MemoryCatalog)))]
-pub(super) async fn types(_: Reader) -> Json<MemoryCatalog> {
+pub async fn types(_: Reader) -> Json<MemoryCatalog> {
     Json(MemoryCatalog { data: provider::types() })
 }
 
@@ -45,7 +45,7 @@ pub(super) async fn types(_: Reader) -> Json<MemoryCatalog> {
 #[utoipa::path(get, path = "/v1/memories", operation_id = "listMemories", tag = "Memories", security(("key" = ["read"])),
     params(TreeQuery),
     responses((status = 200, description = "Memories, highest first and then newest first", body = MemoryList)))]
-pub(super) async fn list(
+pub async fn list(
     gateway: App,
     reader: Reader,
     Params(query): Params<TreeQuery>,
@@ -59,7 +59,7 @@ pub(super) async fn list(
 #[utoipa::path(post, path = "/v1/memories", operation_id = "createMemory", tag = "Memories", security(("key" = ["run"])),
     params(Repeatable), request_body = MemoryWrite,
     responses((status = 200, description = "The memory", body = Memory)))]
-pub(super) async fn create(gateway: App, mut change: Change) -> Result<Json<Memory>> {
+pub async fn create(gateway: App, mut change: Change) -> Result<Json<Memory>> {
     let request = change.body()?;
     change.visit(&gateway).await?.create(request).await.map(Json)
 }
@@ -68,7 +68,7 @@ pub(super) async fn create(gateway: App, mut change: Change) -> Result<Json<Memo
 #[utoipa::path(get, path = "/v1/memories/{memory_id}", operation_id = "getMemory", tag = "Memories", security(("key" = ["read"])),
     params(("memory_id" = String, Path)),
     responses((status = 200, description = "The memory", body = Memory)))]
-pub(super) async fn read(gateway: App, reader: Reader, PathId(id): PathId<MemoryId>) -> Result<Json<Memory>> {
+pub async fn read(gateway: App, reader: Reader, PathId(id): PathId<MemoryId>) -> Result<Json<Memory>> {
     reader.visit(&gateway).await?.memory(&id).await.map(Json)
 }
 
@@ -78,7 +78,7 @@ pub(super) async fn read(gateway: App, reader: Reader, PathId(id): PathId<Memory
 #[utoipa::path(put, path = "/v1/memories/{memory_id}", operation_id = "updateMemory", tag = "Memories", security(("key" = ["run"])),
     params(("memory_id" = String, Path), Repeatable), request_body = MemoryWrite,
     responses((status = 200, description = "The memory", body = Memory)))]
-pub(super) async fn update(gateway: App, mut change: Change) -> Result<Json<Memory>> {
+pub async fn update(gateway: App, mut change: Change) -> Result<Json<Memory>> {
     let (id, request) = (change.id("memory_id")?, change.body()?);
     change.visit(&gateway).await?.update(&id, request).await.map(Json)
 }
@@ -89,7 +89,7 @@ pub(super) async fn update(gateway: App, mut change: Change) -> Result<Json<Memo
 #[utoipa::path(delete, path = "/v1/memories/{memory_id}", operation_id = "deleteMemory", tag = "Memories", security(("key" = ["run"])),
     params(("memory_id" = String, Path), Repeatable),
     responses((status = 200, description = "Deleted", body = MemoryDeletion)))]
-pub(super) async fn delete(gateway: App, mut change: Change) -> Result<Json<MemoryDeletion>> {
+pub async fn delete(gateway: App, mut change: Change) -> Result<Json<MemoryDeletion>> {
     let id = change.id("memory_id")?;
     change.visit(&gateway).await?.delete(&id).await.map(Json)
 }
@@ -100,7 +100,7 @@ pub(super) async fn delete(gateway: App, mut change: Change) -> Result<Json<Memo
 #[utoipa::path(get, path = "/v1/memories/{memory_id}/grants", operation_id = "listMemoryGrants", tag = "Memories", security(("key" = ["run"])),
     params(("memory_id" = String, Path)),
     responses((status = 200, description = "Its own grants, and then those that it inherits", body = MemoryGrantList)))]
-pub(super) async fn grants(
+pub async fn grants(
     gateway: App,
     Can(caller, _): Can<Run>,
     PathId(id): PathId<MemoryId>,
@@ -116,7 +116,7 @@ pub(super) async fn grants(
 #[utoipa::path(post, path = "/v1/memories/{memory_id}/grants", operation_id = "createMemoryGrant", tag = "Memories", security(("key" = ["run"])),
     params(("memory_id" = String, Path), Repeatable), request_body = MemoryGrantWrite,
     responses((status = 200, description = "The grant", body = Grant)))]
-pub(super) async fn grant(gateway: App, mut change: Change) -> Result<Json<Grant>> {
+pub async fn grant(gateway: App, mut change: Change) -> Result<Json<Grant>> {
     let (id, request) = (change.id("memory_id")?, change.body()?);
     change.visit(&gateway).await?.grant(&id, request).await.map(Json)
 }
@@ -127,7 +127,7 @@ pub(super) async fn grant(gateway: App, mut change: Change) -> Result<Json<Grant
 #[utoipa::path(delete, path = "/v1/memories/{memory_id}/grants/{grant_id}", operation_id = "deleteMemoryGrant", tag = "Memories", security(("key" = ["run"])),
     params(("memory_id" = String, Path), ("grant_id" = String, Path), Repeatable),
     responses((status = 200, description = "Deleted", body = Deleted)))]
-pub(super) async fn revoke(gateway: App, mut change: Change) -> Result<Json<Deleted>> {
+pub async fn revoke(gateway: App, mut change: Change) -> Result<Json<Deleted>> {
     let (memory, id): (_, MemoryGrantId) = (change.id("memory_id")?, change.id("grant_id")?);
     change.visit(&gateway).await?.revoke(&memory, &id).await?;
     Ok(Deleted::new("memory.grant", id))

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use terret_protocol::id::{ResponseId, TenantId};
+use terret_protocol::secret::sha256_hex;
 use utoipa::ToSchema;
 
 use super::case_file;
@@ -63,6 +64,11 @@ impl Case {
         checks.map(|check| check.expecting(self.expected.as_deref())).collect()
     }
 
+    /// What makes it the same case in another run. `setting` is the [`fingerprint`] of what all cases share.
+    pub fn digest(&self, setting: &str) -> String {
+        fingerprint(json!([setting, self.input, self.from_response_id, self.expected, self.checks]))
+    }
+
     fn validate(&self, shared: &[Check]) -> Result<()> {
         match (&self.input, &self.from_response_id) {
             (Some(input), None) => _ = Input::parse(input.clone())?,
@@ -83,6 +89,23 @@ impl Case {
         let own: Vec<_> = self.checks.iter().map(|check| check.expecting(self.expected.as_deref())).collect();
         checks::validate("checks", &own)
     }
+}
+
+/// Baselines store it, so neither the order of fields nor a new optional one may change it.
+pub fn fingerprint(mut value: Value) -> String {
+    fn drop_nulls(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.retain(|_, field| !field.is_null());
+                fields.values_mut().for_each(drop_nulls);
+            }
+            Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+            _ => {}
+        }
+    }
+    drop_nulls(&mut value);
+    value.sort_all_objects();
+    sha256_hex(value.to_string())
 }
 
 /// The eval's checks and every case's own, each with the name of its field.
@@ -143,5 +166,26 @@ pub fn read(listed: Vec<Case>, text: Option<String>, shared: &[Check]) -> Result
 impl Gateway {
     pub(super) async fn past_task(&self, tenant: &TenantId, id: &str) -> Result<Task> {
         self.stored_task(tenant, &ResponseId::from_client(id)?).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cases_digest_is_fixed_however_it_is_spelt() {
+        for (message, judge) in [
+            (json!({ "role": "user", "content": "a" }), json!({ "harness_id": "h" })),
+            (json!({ "content": "a", "role": "user" }), json!({ "model": null, "harness_id": "h" })),
+        ] {
+            let checks = json!([{ "type": "judge", "judge": judge, "rubric": "r" }]);
+            let case =
+                Case::deserialize(json!({ "input": [message], "expected": "b", "checks": checks })).unwrap();
+            assert_eq!(
+                case.digest("shared"),
+                "8c6dbc64d128060b14438b2192d2f233620d76a19d2b6eddb4464c1ecf544d46"
+            );
+        }
     }
 }

@@ -28,6 +28,7 @@ use super::runs::conflict;
 use crate::Gateway;
 use crate::access::Caller;
 use crate::error::{Error, Result};
+use crate::fields::{MAX_DEPTH, is_too_deep};
 use crate::store::definitions::Definition;
 use crate::store::keys::Scope;
 use crate::store::runs::RunStatus;
@@ -185,6 +186,10 @@ impl EvalSpec {
             return Err(Error::invalid("repeats", message));
         }
         // As it will be read, which has to save again.
+        if is_too_deep(&serde_json::to_value(&spec)?) {
+            let message = format!("With its cases, the definition may be nested {MAX_DEPTH} deep.");
+            return Err(Error::invalid("cases_text", message));
+        }
         if serde_json::to_vec(&spec)?.len() > Self::MAX_BYTES - 1024 {
             return Err(Error::too_large(
                 ErrorCode::RequestTooLarge,

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use terret_protocol::id::RunId;
 use terret_protocol::money::Usd;
-use terret_protocol::secret::sha256_hex;
 
-use super::cases::{Case, named_checks};
+use super::cases::{Case, fingerprint, named_checks};
 use super::scorecard::{Baseline, Scorecard, Tally, scores};
 use super::statistics::Count;
 use super::trial::{Trial, TrialResult};
@@ -76,13 +75,8 @@ impl Gateway {
         let EvalSpec { mut pairs, mut checks, repeats, concurrency, max_drop, task, mut cases, .. } =
             eval.spec()?;
         // Hashed once, since they can be large and the cases many.
-        let setting = sha256_hex(json!([&checks, &task.repository]).to_string());
-        let digest = |case: &Case| {
-            sha256_hex(
-                json!([&setting, case.input, case.from_response_id, case.expected, case.checks]).to_string(),
-            )
-        };
-        let digests: Vec<String> = cases.iter().map(digest).collect();
+        let setting = fingerprint(json!([&checks, &task.repository]));
+        let digests: Vec<String> = cases.iter().map(|case| case.digest(&setting)).collect();
 
         let limit = max_cost.or(task.max_cost_usd);
         for index in 0..pairs.len() {

@@ -12,16 +12,23 @@ use crate::store::schedules::Firing;
 
 impl Gateway {
     /// Fires one schedule of each tenant that has one due. Returns whether there were any.
+    /// One that cannot be fired stays due, and holds up no other tenant's.
     pub(in crate::automation) async fn fire_schedules(&self, now_ms: i64) -> Result<bool> {
         let due = self.store.due_schedules_of_any_tenant(now_ms).await?;
+        let mut failure = None;
         for definition in &due {
-            let mut firing = self.firing(definition, definition.due_at_ms.unwrap_or(now_ms)).await?;
-            firing.run.run.scheduled_for_ms = definition.due_at_ms;
-            if self.store.fire(definition, &firing).await? {
-                self.cluster.webhooks.notify_one();
-            }
+            failure = self.fire(definition, now_ms).await.err().or(failure);
         }
-        Ok(!due.is_empty())
+        failure.map_or(Ok(!due.is_empty()), Err)
+    }
+
+    async fn fire(&self, definition: &Definition, now_ms: i64) -> Result<()> {
+        let mut firing = self.firing(definition, definition.due_at_ms.unwrap_or(now_ms)).await?;
+        firing.run.run.scheduled_for_ms = definition.due_at_ms;
+        if self.store.fire(definition, &firing).await? {
+            self.cluster.webhooks.notify_one();
+        }
+        Ok(())
     }
 
     async fn firing(&self, definition: &Definition, due_at_ms: i64) -> Result<Firing> {

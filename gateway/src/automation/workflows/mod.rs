@@ -22,6 +22,7 @@ use super::pair::Pair;
 use super::runs::conflict;
 use crate::Gateway;
 use crate::access::Caller;
+use crate::approvals::Verdict;
 use crate::error::{Error, Resource, Result, quoted};
 use crate::fields::typed;
 use crate::git::RepositoryRequest;
@@ -67,19 +68,12 @@ pub struct ResumeRun {
 #[serde(deny_unknown_fields)]
 pub struct StepDecision {
     /// `deny` cancels the run.
-    decision: Decision,
+    decision: Verdict,
     /// The steps that are chosen, if there are `candidates`.
     #[serde(default)]
     chosen: Vec<String>,
     /// Later steps can quote it.
     reason: Option<String>,
-}
-
-#[derive(PartialEq, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-enum Decision {
-    Approve,
-    Deny,
 }
 
 impl Plan {
@@ -201,7 +195,7 @@ impl Gateway {
             let waits = state.steps.iter_mut().find(|it| it.id == step && it.status == StepStatus::Waiting);
             let step = waits
                 .ok_or_else(|| conflict(format!("No step {} is waiting for a person.", quoted(step))))?;
-            if decision == Decision::Deny {
+            if decision == Verdict::Deny {
                 (step.status, step.reason) = (StepStatus::Denied, reason.clone());
             } else {
                 step.complete(json!({ "chosen": chosen, "reason": reason.clone().unwrap_or_default() }))

@@ -1,6 +1,6 @@
 use terret_protocol::fact::{End, Fact, Outcome};
 use terret_protocol::id::RunnerId;
-use terret_protocol::link::Hello;
+use terret_protocol::link::{FromGateway, Hello};
 
 use super::{Fixture, completed};
 use crate::store::Store;
@@ -15,6 +15,7 @@ on_both_databases!(
     a_lease_that_ran_out_fences_its_attempts,
     a_stored_cancel_decides_the_ending,
     a_directory_is_kept_only_at_the_home_of_a_live_session,
+    what_another_version_of_the_link_left_blocks_nothing,
 );
 
 fn link(runner: u8, number: i64) -> LinkId {
@@ -145,4 +146,17 @@ async fn a_stored_cancel_decides_the_ending(store: &Store, _: &str) {
     assert!(fixture.append(&task, 0, Fact::Started).await);
     assert!(!fixture.append(&task, 1, completed()).await);
     assert!(fixture.append(&task, 1, Fact::Ended(End::now(Outcome::Cancelled))).await);
+}
+
+async fn what_another_version_of_the_link_left_blocks_nothing(store: &Store, url: &str) {
+    let link = link(1, 1);
+    hello(store, &link, "first", &[]).await.unwrap();
+    store.leave_order(&link.runner, &FromGateway::Dismissed).await.unwrap();
+    let age = r#"UPDATE runners SET report = '[]'; UPDATE runner_orders SET message = '"withdrawn"'"#;
+    terret_testkit::run_sql(url, age).await;
+    store.leave_order(&link.runner, &FromGateway::Renewed(7)).await.unwrap();
+
+    assert_eq!(store.runners().await.unwrap()[0].link, link);
+    let orders = store.take_orders(&[link.runner]).await.unwrap();
+    assert!(matches!(orders[..], [(_, FromGateway::Renewed(7))]), "{orders:?}");
 }

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::json;
-use terret_testkit::{Api, Beacon, Stack, text};
+use terret_testkit::{Answer, Api, Beacon, Stack, eventually, text};
 
 use crate::hostile::Bystander;
 
@@ -62,4 +62,48 @@ async fn stalled_feeds_of_many_tasks_keep_no_database_connection() {
 
     commands.remove(0).release().await;
     assert_eq!(api.outcome(&tasks[0]).await["status"], "completed");
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn unread_answers_use_up_only_their_own_tenants_share() {
+    let stack = Stack::builder().set("max-unread-bytes", 1 << 20).set("keep-alive-seconds", 1).start().await;
+    let (api, other) = (&stack.api, stack.tenant("other").await);
+    let (long, short) = (api.complete("[[flood:800:30000]]").await, api.complete("x").await);
+    let read = async |api: &Api, response| api.get(&Api::path(response, "")).await;
+    let unread = api.request(Method::GET, &Api::path(&long, "")).send().await.unwrap();
+    assert_eq!(unread.status(), 200);
+
+    let refusal = read(api, &long).await.refused(429, "rate_limited");
+    assert!(refusal["message"].as_str().unwrap().contains("1048576 bytes"), "{refusal}");
+    api.post(&Api::path(&long, "/cancel"), json!({})).await.refused(429, "rate_limited");
+    assert_eq!(read(api, &short).await.ok(), short);
+    let theirs = other.complete("[[flood:40:30000]]").await;
+    assert!(read(&other, &theirs).await.ok() == theirs);
+    // Without a key, asking again would run the task again. With one, it would not.
+    let middling = api.complete("[[flood:40:30000]]").await;
+    let keyed = || Answer::to(api.task("[[flood:40:30000]]").header("idempotency-key", "once"));
+    keyed().await.refused(429, "rate_limited");
+    drop(unread);
+    eventually("the share to be given back", async || (keyed().await.status == 200).then_some(())).await;
+
+    // A stream waits instead, and misses nothing.
+    let first = stalled(api, &Api::path(&long, "?stream=true&starting_after=803")).await;
+    let closing = Api::path(&middling, "?stream=true&starting_after=43");
+    let mut second = api.request(Method::GET, &closing).send().await.unwrap();
+    assert_eq!(second.chunk().await.unwrap().unwrap(), ": keep-alive\n\n");
+    drop(first);
+    assert!(second.text().await.unwrap().contains("response.completed"));
+}
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn a_client_that_reads_nothing_is_hung_up_on() {
+    let stack = Stack::builder().set("max-unread-bytes", 1).set("client-timeout-seconds", 5).start().await;
+    let path = Api::path(&stack.api.complete("[[flood:800:30000]]").await, "");
+    let unread = stack.api.request(Method::GET, &path).send().await.unwrap();
+    assert_eq!(unread.status(), 200);
+    let is_served = async || (stack.api.get(&path).await.status == 200).then_some(());
+    eventually("the share to be given back", is_served).await;
+    assert!(unread.bytes().await.is_err());
 }
