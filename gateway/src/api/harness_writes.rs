@@ -34,13 +34,14 @@ fn fields_of<T: PartialSchema>() -> Vec<String> {
 }
 
 pub fn configuration(headers: &HeaderMap, mut body: Value) -> Result<HarnessWrite> {
+    let may_echo_base_model = body["followsBaseModel"] == true && body.get("default_model").is_none();
     accept_read_spellings(&mut body);
     let is_strict = served_version(headers) >= Some(STRICT_SINCE);
     if is_strict {
         body.as_object().into_iter().flatten().try_for_each(|(field, _)| check_field(field))?;
     }
     let mut request: HarnessWrite = typed(body)?;
-    request.is_strict = is_strict;
+    (request.is_strict, request.may_echo_base_model) = (is_strict, may_echo_base_model);
     Ok(request)
 }
 

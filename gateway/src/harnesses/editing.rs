@@ -63,6 +63,9 @@ pub struct HarnessWrite {
     /// The request is served as a version that refuses a model which the base cannot run.
     #[serde(skip)]
     pub is_strict: bool,
+    /// `default_model` is where a harness that follows its base's model shows that one.
+    #[serde(skip)]
+    pub may_echo_base_model: bool,
 }
 
 /// Lets a harness be written back as it was read. Where both spellings are there, the added one wins.
@@ -200,6 +203,13 @@ impl Gateway {
         };
         self.check_settings(&settings)?;
         let base = self.base(&before.base).await;
+        if request.may_echo_base_model
+            && let Some(base) = &base
+        {
+            let reach = self.connections.reach(&actor.tenant).await?;
+            let followed = reach.offer(base, &before.settings.connections).default_model(None);
+            settings.default_model.take_if(|model| followed.as_ref() == Some(model));
+        }
         // A model that has since gone must not keep the rest of a harness from being edited.
         if request.is_strict
             && settings.default_model != before.settings.default_model

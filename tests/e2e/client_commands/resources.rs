@@ -76,6 +76,16 @@ async fn a_harness_is_made_from_files_and_an_update_keeps_what_it_does_not_name(
         json!(["Be brief.", null, ["shell"], "tone"])
     );
     assert_eq!(shown["followsBaseModel"], true);
+    for (field, model, follows) in [
+        ("defaultModel", "second", false),
+        ("default_model", "first", false),
+        ("defaultModel", "first", true),
+    ] {
+        let mut written = shown.clone();
+        written[field] = model.into();
+        let stored = stack.api.put(&format!("/v1/harnesses/{id}"), written).await.ok();
+        assert_eq!(json!([stored["defaultModel"], stored["followsBaseModel"]]), json!([model, follows]));
+    }
     assert_eq!(
         stack.api.get(&format!("/v1/harnesses/{id}/skills/style/files")).await.ok()["files"],
         json!([{ "path": "SKILL.md", "content": "\u{feff}Style\r\n" }, { "path": "assets/logo", "content_b64": "AJ//" }])
