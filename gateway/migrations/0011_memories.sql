@@ -129,19 +129,25 @@ CREATE INDEX memory_search ON memory_versions USING gin (array_to_tsvector(strin
 -- Backups leave out every memory_search table, and these triggers fill them again on a restore.
 CREATE VIRTUAL TABLE memory_search USING fts5 (tenant, words, content = '', tokenize = 'ascii');
 INSERT INTO memory_search (memory_search, rank) VALUES ('secure-delete', 1);
+-- A row with no record is a deleted version's, whose words have yet to be taken out of the index.
 CREATE TABLE memory_search_keys (
     id INTEGER PRIMARY KEY,
-    record_id TEXT NOT NULL,
+    record_id TEXT,
     version BIGINT NOT NULL,
+    erased_tenant_id TEXT,
+    erased_words TEXT,
     UNIQUE (record_id, version)
 );
+CREATE INDEX memory_search_erased ON memory_search_keys (erased_tenant_id) WHERE erased_tenant_id IS NOT NULL;
 CREATE TRIGGER memory_search_add AFTER INSERT ON memory_versions BEGIN
     INSERT INTO memory_search_keys (record_id, version) VALUES (new.record_id, new.version);
     INSERT INTO memory_search (rowid, tenant, words) VALUES (last_insert_rowid(), replace(new.tenant_id, '_', ''), new.words);
 END;
 CREATE TRIGGER memory_search_remove AFTER DELETE ON memory_versions BEGIN
-    INSERT INTO memory_search (memory_search, rowid, tenant, words)
-    SELECT 'delete', id, replace(old.tenant_id, '_', ''), old.words FROM memory_search_keys
+    UPDATE memory_search_keys SET record_id = NULL, erased_tenant_id = old.tenant_id, erased_words = old.words
     WHERE record_id = old.record_id AND version = old.version;
-    DELETE FROM memory_search_keys WHERE record_id = old.record_id AND version = old.version;
+END;
+CREATE TRIGGER memory_search_purge AFTER DELETE ON memory_search_keys BEGIN
+    INSERT INTO memory_search (memory_search, rowid, tenant, words)
+    VALUES ('delete', old.id, replace(old.erased_tenant_id, '_', ''), old.erased_words);
 END;

@@ -95,7 +95,10 @@ impl Passwords {
     async fn in_turn<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
         // The thread keeps the turn, since it goes on when its request is dropped.
         let turn = self.turns.clone().acquire_owned().await.map_err(Error::internal)?;
-        Ok(tokio::task::spawn_blocking(move || (work(), turn).0).await?)
+        // Not one of the pool's, each of which would keep the memory of a hash for itself.
+        let (sender, result) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || _ = sender.send((work(), turn).0));
+        result.await.map_err(Error::internal)
     }
 }
 

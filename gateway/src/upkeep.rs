@@ -35,6 +35,7 @@ impl Gateway {
         self.store.forget_old_allowances_of_any_tenant().await?;
         self.store.release_abandoned_blobs_of_any_tenant(now_ms()).await?;
         self.store.forget_old_memory_receipts_of_any_tenant(now_ms()).await?;
+        self.store.purge_erased_words_of_any_tenant().await?;
         self.prune_deliveries().await?;
         self.fail_overdue_builds().await?;
         if let Some(retention) = retention {

@@ -12,6 +12,7 @@ use super::auth::{Can, Read};
 use super::download::{Binary, attachment, download};
 use super::extract::{PathId, Segments};
 use super::files::FileView;
+use super::turn::InTurn;
 use crate::error::Result;
 use crate::files::{session_of_container, split_extension};
 
@@ -28,6 +29,7 @@ pub struct ArtifactList {
 pub async fn list(
     gateway: App,
     Can(caller, _): Can<Read>,
+    _: InTurn,
     PathId(id): PathId<SessionId>,
 ) -> Result<Json<ArtifactList>> {
     let session = gateway.session(&caller.tenant, &id).await?;

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use terret_protocol::error::ErrorCode;
 use terret_protocol::id::TenantId;
 
+use super::turn::{Turn, Turns};
 use crate::Limits;
 use crate::error::{Error, Result};
 
@@ -23,6 +24,7 @@ const SMALL_ANSWER_BYTES: u64 = 1 << 20;
 pub struct Buffers {
     bodies: Arc<Shares>,
     answers: Arc<Shares>,
+    pub(super) turns: Turns,
 }
 
 struct Shares {
@@ -32,7 +34,10 @@ struct Shares {
 
 /// Whose share a request uses. The edge puts it on each, and whatever authenticates the request fills it in.
 #[derive(Clone, Default)]
-pub struct Owner(Arc<OnceLock<TenantId>>);
+pub struct Owner {
+    tenant: Arc<OnceLock<TenantId>>,
+    pub(super) turn: Turn,
+}
 
 /// Part of a share, until it is dropped.
 pub struct Taken {
@@ -49,7 +54,11 @@ struct Unread {
 
 impl Owner {
     pub fn set(&self, tenant: &TenantId) {
-        self.0.get_or_init(|| tenant.clone());
+        self.tenant.get_or_init(|| tenant.clone());
+    }
+
+    pub fn tenant(&self) -> Option<&TenantId> {
+        self.tenant.get()
     }
 }
 
@@ -59,6 +68,7 @@ impl Buffers {
         Self {
             bodies: shares(limits.max_body_bytes.saturating_mul(WHOLE_BODIES)),
             answers: shares(limits.max_unread_bytes.get()),
+            turns: Turns::default(),
         }
     }
 
@@ -86,7 +96,7 @@ impl Buffers {
 
 impl Taken {
     fn of(shares: &Arc<Shares>, owner: &Owner) -> Option<Self> {
-        Some(Self { tenant: owner.0.get()?.clone(), shares: shares.clone(), bytes: 0 })
+        Some(Self { tenant: owner.tenant()?.clone(), shares: shares.clone(), bytes: 0 })
     }
 
     /// Returns what the tenant had taken before.

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
-use axum::Json;
 use axum::http::HeaderMap;
 use axum::response::Response as Answer;
+use axum::{Extension, Json};
 use serde_json::{Value, json};
 use terret_protocol::event::Event;
 use terret_protocol::id::ResponseId;
@@ -10,8 +10,10 @@ use terret_protocol::response::Response;
 
 use super::App;
 use super::auth::{Can, Read, Run};
+use super::buffers::Owner;
 use super::extract::{Body, PathId, typed};
 use super::responses::{idempotency, run};
+use super::turn::InTurn;
 use crate::error::Result;
 use crate::store::keys::Scope;
 use crate::tasks::evidence::{Provenance, SupportBundle};
@@ -25,6 +27,7 @@ use crate::tasks::request::CreateResponse;
 pub async fn provenance(
     gateway: App,
     Can(caller, _): Can<Read>,
+    _: InTurn,
     PathId(id): PathId<ResponseId>,
 ) -> Result<Json<Provenance>> {
     gateway.provenance(gateway.stored_task(&caller.tenant, &id).await?).await.map(Json)
@@ -36,6 +39,7 @@ pub async fn provenance(
 pub async fn support_bundle(
     gateway: App,
     Can(caller, _): Can<Read>,
+    _: InTurn,
     PathId(id): PathId<ResponseId>,
 ) -> Result<Json<SupportBundle>> {
     gateway.support_bundle(gateway.stored_task(&caller.tenant, &id).await?).await.map(Json)
@@ -54,6 +58,7 @@ pub async fn support_bundle(
 pub async fn replay(
     gateway: App,
     Can(caller, _): Can<Run>,
+    Extension(owner): Extension<Owner>,
     PathId(id): PathId<ResponseId>,
     headers: HeaderMap,
     Body(body): Body<Value>,
@@ -66,7 +71,7 @@ pub async fn replay(
         request
     })?;
     let request = gateway.replay(task, typed(body)?).await?;
-    run(Arc::clone(&gateway), caller, request, idempotency, &headers).await
+    run(Arc::clone(&gateway), caller, request, idempotency, &headers, &owner).await
 }
 
 /// Say what would block a task, without running it

@@ -14,6 +14,7 @@ use terret_protocol::json::mend_and_count;
 use terret_protocol::text::one_line;
 use utoipa::IntoParams;
 
+use super::buffers::{Owner, Taken};
 use crate::Gateway;
 use crate::error::{Error, Resource, Result};
 pub use crate::fields::typed;
@@ -22,8 +23,8 @@ use crate::store::Window;
 
 /// A value takes some seventy bytes in memory and can be two on the wire.
 const MAX_JSON_VALUES: usize = 500_000;
-/// A longer body is parsed where it holds up no other request.
-const MAX_INLINE_PARSE_BYTES: usize = 256 << 10;
+/// A longer body waits for its turn, and is parsed where it holds up no other request.
+const MAX_INLINE_PARSE_BYTES: usize = 32 << 10;
 const MAX_PAGE: usize = 100;
 const DEFAULT_PAGE: usize = 20;
 
@@ -40,10 +41,15 @@ impl<T: DeserializeOwned> FromRequest<Arc<Gateway>> for Body<T> {
 
 impl<T: DeserializeOwned> Body<T> {
     pub async fn read(gateway: &Gateway, request: Request, max_bytes: usize) -> Result<Self> {
-        let bytes = read_body(gateway, request, max_bytes).await?;
-        let value = match bytes.len() {
-            ..=MAX_INLINE_PARSE_BYTES => parse(bytes)?,
-            _ => tokio::task::spawn_blocking(move || parse(bytes)).await??,
+        let owner: Owner = request.extensions().get().cloned().unwrap_or_default();
+        let mut taken = gateway.buffers.for_body(&owner);
+        let bytes = read_body(request, max_bytes, &mut taken).await?;
+        let value = if bytes.len() <= MAX_INLINE_PARSE_BYTES {
+            parse(bytes)?
+        } else {
+            gateway.buffers.turns.wait_for(&owner).await?;
+            // The thread keeps the turn, since it goes on when its request is dropped.
+            tokio::task::spawn_blocking(move || (parse(bytes), owner).0).await??
         };
         typed(value).map(Self)
     }
@@ -73,14 +79,13 @@ fn too_deep() -> Error {
     Error::new(ErrorCode::InvalidInput, format!("The body may be nested {MAX_DEPTH} deep."))
 }
 
-async fn read_body(gateway: &Gateway, request: Request, limit: usize) -> Result<Vec<u8>> {
+async fn read_body(request: Request, limit: usize, taken: &mut Option<Taken>) -> Result<Vec<u8>> {
     let too_large = || Error::too_large(ErrorCode::RequestTooLarge, "The request's body", limit as u64);
     let declared =
         request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
     if declared.is_some_and(|length| length > limit) {
         return Err(too_large());
     }
-    let mut taken = request.extensions().get().and_then(|owner| gateway.buffers.for_body(owner));
     let (mut bytes, mut chunks) = (Vec::new(), request.into_body().into_data_stream());
     while let Some(chunk) = chunks.next().await {
         let chunk =

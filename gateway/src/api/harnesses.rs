@@ -18,6 +18,7 @@ use super::auth::{Can, Manage, Read};
 use super::extract::{Body, Segments};
 use super::harness_writes::{configuration, entity_tag, precondition};
 use super::responses::idempotency;
+use super::turn::InTurn;
 use super::{App, Deleted};
 use crate::Gateway;
 use crate::connections::Reach;
@@ -40,7 +41,7 @@ pub struct HarnessView {
     /// The harness's own, or else its base's. Absent if it has none and no model is available.
     #[serde(skip_serializing_if = "Option::is_none")]
     default_model: Option<String>,
-    /// It has no model of its own. To keep it so, leave `defaultModel` out when writing it back.
+    /// It has no model of its own. That stays so when it is written back with this and `defaultModel` unchanged.
     follows_base_model: bool,
     system_prompt: String,
     mcp_servers: Vec<McpServer>,
@@ -108,7 +109,7 @@ pub struct HarnessList {
 /// List harnesses
 #[utoipa::path(get, path = "/v1/harnesses", operation_id = "listHarnesses", tag = "Harnesses", security(("key" = ["read"])),
     responses((status = 200, description = "The tenant's harnesses, oldest first", body = HarnessList)))]
-pub async fn list(gateway: App, Can(caller, _): Can<Read>) -> Result<Json<HarnessList>> {
+pub async fn list(gateway: App, Can(caller, _): Can<Read>, _: InTurn) -> Result<Json<HarnessList>> {
     let (reach, mut harnesses) = (gateway.connections.reach(&caller.tenant).await?, Vec::new());
     for harness in gateway.harnesses(&caller.tenant).await? {
         harnesses.push(view(&gateway, &reach, harness).await);

@@ -46,6 +46,7 @@ mod table;
 mod tenants;
 mod terminal;
 pub mod tls;
+mod turn;
 mod usage;
 mod users;
 mod webhooks;

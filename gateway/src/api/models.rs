@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 use super::App;
 use super::auth::{Can, Read};
 use super::extract::Segments;
+use super::turn::InTurn;
 use crate::Gateway;
 use crate::connections::Reach;
 use crate::error::{Error, Result, quoted};
@@ -42,7 +43,14 @@ pub struct Backend {
     models: Vec<Model>,
 }
 
-fn backend(gateway: &Gateway, reach: &Reach, base: &BaseReport, settings: &HarnessSettings) -> Backend {
+/// With `only`, it lists no other model.
+fn backend(
+    gateway: &Gateway,
+    reach: &Reach,
+    base: &BaseReport,
+    settings: &HarnessSettings,
+    only: Option<&str>,
+) -> Backend {
     let (offer, usable) = (reach.offer(base, &settings.connections), gateway.check_usable(base));
     let problem = usable.clone().and_then(|()| reach.check()).err().map(|error| error.to_string());
     let default = offer
@@ -67,7 +75,9 @@ fn backend(gateway: &Gateway, reach: &Reach, base: &BaseReport, settings: &Harne
     };
     // A base that cannot run would only repeat the other bases' lists.
     let count = if usable.is_ok() { usize::MAX } else { base.models.len() };
-    Backend { models: offer.models().take(count).map(model).collect(), default }
+    let ids = offer.models().take(count).filter(|id| only.is_none_or(|only| *id == only));
+    // A tenant can have 100,000 models, which take seconds.
+    Backend { models: tokio::task::block_in_place(|| ids.map(model).collect()), default }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -78,10 +88,10 @@ pub struct ModelCatalog {
     data: Vec<Model>,
 }
 
-async fn catalog(gateway: &Gateway, tenant: &TenantId) -> Result<ModelCatalog> {
+async fn catalog(gateway: &Gateway, tenant: &TenantId, only: Option<&str>) -> Result<ModelCatalog> {
     let (reach, mut backends) = (gateway.connections.reach(tenant).await?, BTreeMap::new());
     for base in gateway.dispatcher.bases().await.iter() {
-        backends.insert(base.id.clone(), backend(gateway, &reach, base, &HarnessSettings::default()));
+        backends.insert(base.id.clone(), backend(gateway, &reach, base, &HarnessSettings::default(), only));
     }
     let mut listed = HashSet::new();
     let models = backends.values().flat_map(|backend| &backend.models);
@@ -92,8 +102,8 @@ async fn catalog(gateway: &Gateway, tenant: &TenantId) -> Result<ModelCatalog> {
 /// List models
 #[utoipa::path(get, path = "/v1/models", operation_id = "listModels", tag = "Harnesses", security(("key" = ["read"])),
     responses((status = 200, description = "Models by base", body = ModelCatalog)))]
-pub async fn list(gateway: App, Can(caller, _): Can<Read>) -> Result<Json<ModelCatalog>> {
-    catalog(&gateway, &caller.tenant).await.map(Json)
+pub async fn list(gateway: App, Can(caller, _): Can<Read>, _: InTurn) -> Result<Json<ModelCatalog>> {
+    catalog(&gateway, &caller.tenant, None).await.map(Json)
 }
 
 /// Read an available model
@@ -104,7 +114,7 @@ pub async fn read(
     Can(caller, _): Can<Read>,
     Segments(id): Segments<String>,
 ) -> Result<Json<Model>> {
-    let model = catalog(&gateway, &caller.tenant).await?.data.into_iter().find(|model| model.id == id);
+    let model = catalog(&gateway, &caller.tenant, Some(&id)).await?.data.pop();
     model.map(Json).ok_or_else(|| {
         Error::new(ErrorCode::ModelNotFound, format!("No model {} is available.", quoted(&id)))
     })
@@ -126,13 +136,18 @@ pub struct HarnessModels {
 pub async fn of_harness(
     gateway: App,
     Can(caller, _): Can<Read>,
+    _: InTurn,
     Segments(name): Segments<String>,
 ) -> Result<Json<HarnessModels>> {
     let harness = gateway.harness(&caller.tenant, &name).await?;
     let Backend { default, models } = match gateway.base(&harness.base).await {
-        Some(base) => {
-            backend(&gateway, &gateway.connections.reach(&caller.tenant).await?, &base, &harness.settings)
-        }
+        Some(base) => backend(
+            &gateway,
+            &gateway.connections.reach(&caller.tenant).await?,
+            &base,
+            &harness.settings,
+            None,
+        ),
         None => Backend::default(),
     };
     Ok(Json(HarnessModels {

@@ -12,8 +12,10 @@ use terret_protocol::response::Response;
 use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Can, Read, Run};
+use super::buffers::Owner;
 use super::edge::HarnessInPath;
 use super::extract::{Body, Params, PathId, typed};
+use super::turn::InTurn;
 use super::{App, Deleted};
 use crate::Gateway;
 use crate::access::Caller;
@@ -41,6 +43,7 @@ const MAX_IDEMPOTENCY_KEY: usize = 255;
 pub async fn create(
     gateway: App,
     Can(caller, _): Can<Run>,
+    Extension(owner): Extension<Owner>,
     harness_in_path: Option<Extension<HarnessInPath>>,
     headers: HeaderMap,
     Body(mut body): Body<Value>,
@@ -49,7 +52,8 @@ pub async fn create(
         name_harness(&mut body, harness)?;
     }
     let idempotency = idempotency(&headers, || body.clone())?;
-    run(Arc::clone(&gateway), caller, typed::<CreateResponse>(body)?.into(), idempotency, &headers).await
+    run(Arc::clone(&gateway), caller, typed::<CreateResponse>(body)?.into(), idempotency, &headers, &owner)
+        .await
 }
 
 /// Starts a task, and answers in the way that it asks for.
@@ -59,10 +63,12 @@ pub(super) async fn run(
     request: Request,
     idempotency: Option<Idempotency>,
     headers: &HeaderMap,
+    owner: &Owner,
 ) -> Result<Answer> {
     let last_seen = last_event_id(headers)?.filter(|_| idempotency.is_some());
     let (stream, background) = (request.body.stream == Some(true), request.body.background == Some(true));
     let task = Arc::clone(&gateway).submit(caller.clone(), request, idempotency).await?;
+    owner.turn.end();
     if stream {
         return Ok(events(&gateway, &caller, task, last_seen));
     }
@@ -205,6 +211,7 @@ pub struct InputItems {
 pub async fn input_items(
     gateway: App,
     Can(caller, _): Can<Read>,
+    _: InTurn,
     PathId(id): PathId<ResponseId>,
 ) -> Result<Json<InputItems>> {
     let task = gateway.stored_task(&caller.tenant, &id).await?;
@@ -219,6 +226,7 @@ pub async fn input_items(
 pub async fn trace(
     gateway: App,
     Can(caller, _): Can<Read>,
+    _: InTurn,
     PathId(id): PathId<ResponseId>,
 ) -> Result<Json<Trace>> {
     let task = gateway.stored_task(&caller.tenant, &id).await?;

@@ -7,6 +7,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Can, Read, Run};
 use super::extract::{Body, Paging, Params, PathId, window};
+use super::turn::InTurn;
 use super::{App, Deleted};
 use crate::access::check_label;
 use crate::error::Result;
@@ -212,6 +213,7 @@ pub struct TurnList {
 pub async fn turns(
     gateway: App,
     Can(caller, _): Can<Read>,
+    _: InTurn,
     PathId(id): PathId<SessionId>,
     Params(paging): Params<TurnPaging>,
 ) -> Result<Json<TurnList>> {

@@ -108,6 +108,7 @@ pub async fn view(
 ) -> Result<Json<SharedSession>> {
     let session = gateway.shared_session(&link).await?;
     owner.set(&session.tenant);
+    gateway.buffers.turns.wait_for(&owner).await?;
     let turns = gateway.turns(&session, &paging.window()?).await?;
     let files = gateway
         .store

@@ -12,6 +12,7 @@ use super::App;
 use super::auth::{Can, Read};
 use super::download::attachment;
 use super::extract::{InTenant, Params};
+use super::turn::InTurn;
 use crate::error::{Error, Result, quoted};
 use crate::store::usage::{Grouping, UsageRow, today};
 
@@ -54,6 +55,7 @@ pub struct UsageReport {
 pub async fn read(
     gateway: App,
     Can(caller, _): Can<Read>,
+    _: InTurn,
     Params(period): Params<Period>,
     Params(named): Params<InTenant>,
 ) -> Result<Response> {

@@ -54,6 +54,14 @@ async fn what_is_erased_is_nowhere_in_sqlites_file() {
         .await
         .unwrap();
     assert!(!is_on_disk().await);
+
+    // As after a crash between an erasure's commit and its purge.
+    let record = parse(json!({ "content": "zqxjvkw" })).unwrap();
+    write(&store, &admin).await.remember(&memory, record).await.unwrap();
+    terret_testkit::run_sql(&url, "PRAGMA secure_delete = ON; DELETE FROM memory_versions").await;
+    assert!(is_on_disk().await);
+    store.purge_erased_words_of_any_tenant().await.unwrap();
+    assert!(!is_on_disk().await);
 }
 
 #[tokio::test]

@@ -96,10 +96,9 @@ impl<'a> Oversight<'a> {
 
     /// Answers the CLI at once, unless a person has to.
     pub fn consider(&mut self, permission: Permission, agent: &mut Agent) -> Option<Fact> {
-        let verdict = match self
-            .policy
-            .map(|policy| (self.judge(policy, &permission), policy.expires_in_seconds))
-        {
+        // The worst patterns take seconds on a long command, which other sessions must not wait for.
+        let judge = |policy| tokio::task::block_in_place(|| self.judge(policy, &permission));
+        let verdict = match self.policy.map(|policy| (judge(policy), policy.expires_in_seconds)) {
             None | Some((Action::Allow, _)) => Ok(()),
             Some((Action::Deny, _)) => Err("This harness's policy denies this call."),
             Some(_) if self.held.len() == MAX_HELD_CALLS => Err("Too many calls are waiting for approval."),

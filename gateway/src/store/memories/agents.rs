@@ -129,9 +129,13 @@ impl Store {
         let mut episode = Version::first(memory, EPISODE, agent.writer.clone());
         episode.valid_from = Some(task.created_at_ms);
         (episode.statement.content, episode.statement.attributes) = turn(work, response);
-        memories.wipe_freed_space(true).await?;
+        if memories.is_sqlite {
+            super::wiping::start(memories.connection()).await?;
+        }
         let record = memories.add_record(&episode, None).await?;
-        memories.wipe_freed_space(false).await?;
+        if memories.is_sqlite {
+            super::wiping::stop(memories.connection()).await?;
+        }
         let sql = "INSERT INTO memory_copies (session_id, record_id, observed) VALUES ($3, $4, 1)";
         memories.run(sql, [task.session_id.as_str().into(), record.as_str().into()]).await.map(drop)
     }

@@ -8,6 +8,7 @@ mod search;
 mod sql;
 mod tree;
 mod version;
+mod wiping;
 pub mod words;
 
 use serde::Serialize;
@@ -41,7 +42,11 @@ pub struct Memories<'a> {
 enum Way<'a> {
     Reading(Reader<'a>),
     /// It holds the tenant's row, so what it has checked stays true until it commits.
-    Writing(Owning<'a>),
+    Writing {
+        owning: Owning<'a>,
+        store: &'a Store,
+        has_erased: bool,
+    },
     /// In another's transaction.
     Within(&'a mut Write),
 }
@@ -52,10 +57,12 @@ impl Store {
     }
 
     pub async fn write_memories<'a>(&'a self, member: &'a Member) -> Result<Memories<'a>> {
-        let way = Way::Writing(self.owning(&member.actor.tenant, Durability::Synced).await?);
-        let mut memories = Memories { member, way, is_sqlite: self.is_sqlite() };
-        memories.wipe_freed_space(true).await?;
-        Ok(memories)
+        let mut owning = self.owning(&member.actor.tenant, Durability::Synced).await?;
+        if self.is_sqlite() {
+            wiping::start(&mut owning.write).await?;
+        }
+        let way = Way::Writing { owning, store: self, has_erased: false };
+        Ok(Memories { member, way, is_sqlite: self.is_sqlite() })
     }
 
     pub async fn forget_old_memory_receipts_of_any_tenant(&self, now_ms: i64) -> Result<()> {
@@ -70,14 +77,14 @@ impl<'a> Memories<'a> {
     fn connection(&mut self) -> &mut AnyConnection {
         match &mut self.way {
             Way::Reading(reader) => reader,
-            Way::Writing(owning) => &mut owning.write,
+            Way::Writing { owning, .. } => &mut owning.write,
             Way::Within(write) => write,
         }
     }
 
     fn owning(&mut self) -> Result<&mut Owning<'a>> {
         match &mut self.way {
-            Way::Writing(owning) => Ok(owning),
+            Way::Writing { owning, .. } => Ok(owning),
             _ => Err(sqlx::Error::InvalidArgument("these memories were not opened for writing".into())),
         }
     }
@@ -99,18 +106,10 @@ impl<'a> Memories<'a> {
         self.rows(sql, text.into()).await
     }
 
-    /// Any write can move a record within SQLite's file, and what it left behind would outlive an erasure.
-    /// Other writes are spared the cost.
-    async fn wipe_freed_space(&mut self, wipes: bool) -> Result<()> {
-        if self.is_sqlite {
-            if !wipes {
-                // The index would otherwise put its changes off until the commit.
-                self.run("INSERT INTO memory_search (memory_search) VALUES ('flush')", []).await?;
-            }
-            self.run(if wipes { "PRAGMA secure_delete = ON" } else { "PRAGMA secure_delete = OFF" }, [])
-                .await?;
+    fn note_erasure(&mut self) {
+        if let Way::Writing { has_erased, .. } = &mut self.way {
+            *has_erased = true;
         }
-        Ok(())
     }
 
     pub async fn audit(&mut self, action: &str, subject: &str) -> Result<()> {
@@ -138,10 +137,15 @@ impl<'a> Memories<'a> {
             ];
             self.run(sql, values).await?;
         }
-        self.wipe_freed_space(false).await?;
-        match self.way {
-            Way::Writing(owning) => owning.commit().await,
-            _ => Ok(()),
+        let Way::Writing { mut owning, store, has_erased } = self.way else { return Ok(()) };
+        if !self.is_sqlite {
+            return owning.commit().await;
         }
+        wiping::stop(&mut owning.write).await?;
+        owning.commit().await?;
+        if has_erased {
+            store.purge_erased_words(self.member.actor.tenant.as_str()).await?;
+        }
+        Ok(())
     }
 }

@@ -189,6 +189,7 @@ impl Memories<'_> {
             self.run("DELETE FROM memory_records WHERE tenant_id = $1 AND id = $3", [record.as_str().into()])
                 .await?;
         }
+        self.note_erasure();
         Ok(copies)
     }
 }

@@ -213,6 +213,7 @@ impl Memories<'_> {
         }
         let delete = "DELETE FROM memories WHERE tenant_id = $1 AND id IN (SELECT memory_id FROM memory_ancestors WHERE ancestor_id = $3)";
         self.run(delete, [id.as_str().into()]).await?;
+        self.note_erasure();
         self.note_grantees().await.map(|()| seen)
     }
 }
