@@ -27,6 +27,7 @@ enum Storage {
     Blobs,
 }
 
+const SQLSTATE_LENGTH: usize = 5;
 const UNREACHABLE: &str = "cannot be reached";
 const FULL: &str = "is out of space";
 
@@ -173,7 +174,19 @@ impl From<sqlx::Error> for Error {
 
 /// Whether the statement is to blame, so that waiting for the database will not help.
 pub fn is_refused_statement(error: &sqlx::Error) -> bool {
-    matches!(error, sqlx::Error::Database(_) | sqlx::Error::Encode(_)) && outage_state(error).is_none()
+    match error {
+        sqlx::Error::Database(error) => error.code().is_some_and(|code| blames_the_data(&code)),
+        other => matches!(other, sqlx::Error::Encode(_)),
+    }
+}
+
+fn blames_the_data(code: &str) -> bool {
+    match code.len() {
+        // A bad value, a constraint, and a limit of size.
+        SQLSTATE_LENGTH => matches!(&code[..2], "22" | "23" | "54"),
+        // SQLite's TOOBIG and CONSTRAINT.
+        _ => code.parse::<u32>().is_ok_and(|code| matches!(code & 0xff, 18 | 19)),
+    }
 }
 
 fn outage_state(error: &sqlx::Error) -> Option<&'static str> {
@@ -193,7 +206,6 @@ fn outage_state(error: &sqlx::Error) -> Option<&'static str> {
 
 /// What a code says of the database, unless the statement is to blame.
 fn database_state(code: &str) -> Option<&'static str> {
-    const SQLSTATE_LENGTH: usize = 5;
     const CANNOT_WRITE: &str = "cannot be written to";
     if code.len() == SQLSTATE_LENGTH {
         return match (&code[..2], code) {
@@ -260,5 +272,7 @@ mod tests {
         for code in ["23505", "42601", "40P01", "23053", "1", "2067", "787"] {
             assert_eq!(database_state(code), None, "{code}");
         }
+        assert_eq!(["23505", "22021", "2067", "18"].map(blames_the_data), [true; 4]);
+        assert_eq!(["40P01", "57014", "55P03", "25P03", "5"].map(blames_the_data), [false; 5]);
     }
 }

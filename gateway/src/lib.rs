@@ -162,6 +162,7 @@ impl Gateway {
             served = api::serve(self.clone(), listener, runner_port) => served,
             () = self.keep_delivering() => Ok(()),
             () = self.keep_automating() => Ok(()),
+            () = self.keep_purging() => Ok(()),
             () = monitoring::keep_compacting() => Ok(()),
             _ = async { tokio::join!(self.keep_up(), self.keep_in_touch(), self.dispatcher.keep_in_step()) } => Ok(()),
         }

@@ -27,6 +27,16 @@ impl Gateway {
         }
     }
 
+    /// Apart from the rest, which would otherwise wait for as long as a large erasure takes.
+    pub(crate) async fn keep_purging(&self) {
+        loop {
+            if let Err(error) = self.store.purge_erased_words_of_any_tenant().await {
+                tracing::error!(%error, "could not finish an erasure; trying again later");
+            }
+            tokio::time::sleep(INTERVAL).await;
+        }
+    }
+
     async fn round(&self, retention: Option<Duration>) -> Result<()> {
         self.requests.forget_idle_subjects();
         self.passwords.forget_old_attempts();
@@ -35,7 +45,6 @@ impl Gateway {
         self.store.forget_old_allowances_of_any_tenant().await?;
         self.store.release_abandoned_blobs_of_any_tenant(now_ms()).await?;
         self.store.forget_old_memory_receipts_of_any_tenant(now_ms()).await?;
-        self.store.purge_erased_words_of_any_tenant().await?;
         self.prune_deliveries().await?;
         self.fail_overdue_builds().await?;
         if let Some(retention) = retention {

@@ -13,7 +13,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::{Service, ServiceExt};
@@ -21,12 +21,14 @@ use tower::{Service, ServiceExt};
 /// Longer than common proxies and clients keep an idle connection, so that they are the ones to close it.
 pub const DEFAULT_TIMEOUT_SECONDS: u16 = 120;
 
-/// The kernel ends each of its connections whose peer has taken nothing of what is waiting for `timeout`.
+/// The kernel will end the connection once its peer has taken nothing of what is waiting for `timeout`.
+pub fn prepare(connection: &TcpStream, timeout: Duration) {
+    _ = connection.set_nodelay(true);
+    _ = rustix::net::sockopt::set_tcp_user_timeout(connection, timeout.as_millis() as u32);
+}
+
 pub fn dropping_stalled(listener: TcpListener, timeout: Duration) -> impl Listener<Addr = SocketAddr> {
-    listener.tap_io(move |connection| {
-        _ = connection.set_nodelay(true);
-        _ = rustix::net::sockopt::set_tcp_user_timeout(connection, timeout.as_millis() as u32);
-    })
+    listener.tap_io(move |connection| prepare(connection, timeout))
 }
 
 /// Closes a connection that takes longer than `timeout` to bring its next request's headers. Once `draining`

@@ -266,11 +266,11 @@ impl Stack {
             .await
     }
 
-    /// The base that runs this stack's tasks.
     pub fn sqlite_url(&self) -> String {
         format!("sqlite://{}", self.data_dir.join("state/terret.db").display())
     }
 
+    /// The base that runs this stack's tasks.
     pub fn base(&self) -> &'static str {
         self.harness
     }

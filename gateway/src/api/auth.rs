@@ -9,7 +9,7 @@ use axum::http::request::Parts;
 use terret_protocol::error::ErrorCode;
 use terret_protocol::secret::Secret;
 
-use super::buffers::Owner;
+use super::buffers::{Owner, Party};
 use super::cookie;
 use crate::Gateway;
 use crate::access::Caller;
@@ -61,7 +61,7 @@ impl FromRequestParts<Arc<Gateway>> for Anyone {
         sign_in.iter().try_for_each(|token| cookie::check_csrf(token, parts))?;
         tracing::Span::current().record("tenant", key.tenant_id.as_str());
         gateway.count_request(key.id.as_str()).await?;
-        parts.extensions.get::<Owner>().inspect(|owner| owner.set(&key.tenant_id));
+        parts.extensions.get::<Owner>().inspect(|owner| owner.set(Party::Tenant(key.tenant_id.clone())));
         Ok(Self(Caller::new(key, sign_in)))
     }
 }

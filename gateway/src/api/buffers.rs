@@ -29,20 +29,27 @@ pub struct Buffers {
 
 struct Shares {
     bytes_each: usize,
-    taken: Mutex<HashMap<TenantId, usize>>,
+    taken: Mutex<HashMap<Party, usize>>,
+}
+
+/// Who has a share. Strangers with a tenant's share links cannot use up the tenant's own.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Party {
+    Tenant(TenantId),
+    LinksOf(TenantId),
 }
 
 /// Whose share a request uses. The edge puts it on each, and whatever authenticates the request fills it in.
 #[derive(Clone, Default)]
 pub struct Owner {
-    tenant: Arc<OnceLock<TenantId>>,
+    party: Arc<OnceLock<Party>>,
     pub(super) turn: Turn,
 }
 
 /// Part of a share, until it is dropped.
 pub struct Taken {
     shares: Arc<Shares>,
-    tenant: TenantId,
+    party: Party,
     bytes: usize,
 }
 
@@ -53,12 +60,12 @@ struct Unread {
 }
 
 impl Owner {
-    pub fn set(&self, tenant: &TenantId) {
-        self.tenant.get_or_init(|| tenant.clone());
+    pub fn set(&self, party: Party) {
+        self.party.get_or_init(|| party);
     }
 
-    pub fn tenant(&self) -> Option<&TenantId> {
-        self.tenant.get()
+    pub fn party(&self) -> Option<&Party> {
+        self.party.get()
     }
 }
 
@@ -96,13 +103,13 @@ impl Buffers {
 
 impl Taken {
     fn of(shares: &Arc<Shares>, owner: &Owner) -> Option<Self> {
-        Some(Self { tenant: owner.tenant()?.clone(), shares: shares.clone(), bytes: 0 })
+        Some(Self { party: owner.party()?.clone(), shares: shares.clone(), bytes: 0 })
     }
 
-    /// Returns what the tenant had taken before.
+    /// Returns what the party had taken before.
     fn add(&mut self, bytes: usize) -> usize {
         let mut taken = self.shares.taken.lock();
-        let total = taken.entry(self.tenant.clone()).or_default();
+        let total = taken.entry(self.party.clone()).or_default();
         self.bytes += bytes;
         std::mem::replace(total, *total + bytes)
     }
@@ -122,7 +129,7 @@ fn used_up(what: &str, bytes: usize) -> Error {
 
 impl Drop for Taken {
     fn drop(&mut self) {
-        self.shares.taken.lock().entry(self.tenant.clone()).and_modify(|total| *total -= self.bytes);
+        self.shares.taken.lock().entry(self.party.clone()).and_modify(|total| *total -= self.bytes);
     }
 }
 

@@ -77,7 +77,7 @@ pub async fn serve(
 ) -> std::io::Result<()> {
     let public = table::router().merge(memories::unsupported_routes());
     let listener = terret_http::dropping_stalled(listener, gateway.limits.client_timeout());
-    match runner_port.map(TlsListener::new).transpose()? {
+    match runner_port.map(|port| TlsListener::new(port, gateway.limits.client_timeout())).transpose()? {
         None => serve_on(listener, public.merge(internal::routes()), &gateway).await,
         Some(tls) => {
             tokio::join!(serve_on(listener, public, &gateway), serve_on(tls, internal::routes(), &gateway));

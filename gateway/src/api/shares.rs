@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 
 use super::App;
 use super::auth::{Can, Run};
-use super::buffers::Owner;
+use super::buffers::{Owner, Party};
 use super::download::{Binary, download};
 use super::extract::{Body, Params, PathId, Segments};
 use super::files::FileView;
@@ -107,7 +107,7 @@ pub async fn view(
     Params(paging): Params<TurnPaging>,
 ) -> Result<Json<SharedSession>> {
     let session = gateway.shared_session(&link).await?;
-    owner.set(&session.tenant);
+    owner.set(Party::LinksOf(session.tenant.clone()));
     gateway.buffers.turns.wait_for(&owner).await?;
     let turns = gateway.turns(&session, &paging.window()?).await?;
     let files = gateway

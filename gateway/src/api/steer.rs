@@ -1,10 +1,11 @@
-use axum::Json;
+use axum::{Extension, Json};
 use serde::Deserialize;
 use terret_protocol::id::ResponseId;
 use utoipa::ToSchema;
 
 use super::App;
 use super::auth::{Can, Run};
+use super::buffers::Owner;
 use super::extract::{Body, PathId};
 use crate::error::Result;
 use crate::tasks::steer::Steer;
@@ -25,11 +26,13 @@ pub struct SteerRequest {
 pub async fn steer(
     gateway: App,
     Can(caller, _): Can<Run>,
+    Extension(owner): Extension<Owner>,
     PathId(id): PathId<ResponseId>,
     Body(SteerRequest { input, background }): Body<SteerRequest>,
 ) -> Result<Json<Steer>> {
     let task = gateway.controllable_task(&caller.tenant, &id).await?;
     let steer = gateway.steer(caller.actor(), &task, input).await?;
+    owner.turn.end();
     if background == Some(true) {
         return Ok(Json(steer));
     }

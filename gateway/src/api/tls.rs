@@ -24,13 +24,19 @@ type Accepted = (TlsStream<TcpStream>, SocketAddr);
 /// Each handshake is a task of its own, so that a slow one keeps nobody waiting.
 pub struct TlsListener {
     tcp: TcpListener,
+    timeout: Duration,
     acceptor: TlsAcceptor,
     handshakes: JoinSet<Option<Accepted>>,
 }
 
 impl TlsListener {
-    pub fn new(RunnerPort { listener, tls }: RunnerPort) -> io::Result<Self> {
-        Ok(Self { tcp: listener.try_into()?, acceptor: Arc::new(tls).into(), handshakes: JoinSet::new() })
+    pub fn new(RunnerPort { listener, tls }: RunnerPort, timeout: Duration) -> io::Result<Self> {
+        Ok(Self {
+            tcp: listener.try_into()?,
+            timeout,
+            acceptor: Arc::new(tls).into(),
+            handshakes: JoinSet::new(),
+        })
     }
 }
 
@@ -42,6 +48,7 @@ impl Listener for TlsListener {
         loop {
             tokio::select! {
                 (connection, peer) = Listener::accept(&mut self.tcp) => {
+                    terret_http::prepare(&connection, self.timeout);
                     self.handshakes.spawn(shake_hands(self.acceptor.clone(), connection, peer));
                 }
                 Some(ended) = self.handshakes.join_next() => {
@@ -59,7 +66,6 @@ impl Listener for TlsListener {
 }
 
 async fn shake_hands(acceptor: TlsAcceptor, connection: TcpStream, peer: SocketAddr) -> Option<Accepted> {
-    _ = connection.set_nodelay(true);
     let shaken = tokio::time::timeout(HANDSHAKE_PATIENCE, acceptor.accept(connection)).await;
     let shaken = shaken.map_err(io::Error::from).flatten();
     Some((shaken.inspect_err(|error| tracing::debug!(%peer, %error, "a TLS handshake failed")).ok()?, peer))

@@ -2,44 +2,55 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use parking_lot::Mutex;
-use terret_protocol::id::TenantId;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::task::AbortOnDropHandle;
 
-use super::buffers::Owner;
+use super::buffers::{Owner, Party};
 use crate::Gateway;
 use crate::error::{Error, Result};
 
 const AT_ONCE: usize = 2;
+/// A request that takes longer is waiting for something, such as a push, and must not keep the rest waiting.
+const LONGEST: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Turns(Mutex<HashMap<TenantId, Arc<Semaphore>>>);
+pub struct Turns(Mutex<HashMap<Party, Arc<Semaphore>>>);
 
 /// A request's turn, which lasts until its answer is built unless it is ended before.
 #[derive(Clone, Default)]
-pub struct Turn(Arc<Mutex<Option<OwnedSemaphorePermit>>>);
+pub struct Turn(Arc<Mutex<Option<Held>>>);
+
+/// With the timer that ends it.
+type Held = (OwnedSemaphorePermit, AbortOnDropHandle<()>);
 
 /// Waits for the request's turn. It goes after the extractor that authenticates.
 pub struct InTurn;
 
 impl Turns {
-    async fn wait(&self, tenant: &TenantId, turn: &Turn) -> Result<()> {
+    async fn wait(&self, party: &Party, turn: &Turn, longest: Duration) -> Result<()> {
         let queue =
-            self.0.lock().entry(tenant.clone()).or_insert_with(|| Semaphore::new(AT_ONCE).into()).clone();
+            self.0.lock().entry(party.clone()).or_insert_with(|| Semaphore::new(AT_ONCE).into()).clone();
         // Two requests that each held one and waited for a second would wait for ever.
         turn.end();
         let permit = queue.acquire_owned().await.map_err(Error::internal)?;
-        *turn.0.lock() = Some(permit);
+        let held = Arc::downgrade(&turn.0);
+        let timer = tokio::spawn(async move {
+            tokio::time::sleep(longest).await;
+            held.upgrade().map(Turn).inspect(Turn::end);
+        });
+        *turn.0.lock() = Some((permit, AbortOnDropHandle::new(timer)));
         Ok(())
     }
 
     /// A request with no tenant needs none.
     pub async fn wait_for(&self, owner: &Owner) -> Result<()> {
-        match owner.tenant() {
-            Some(tenant) => self.wait(tenant, &owner.turn).await,
+        match owner.party() {
+            Some(party) => self.wait(party, &owner.turn, LONGEST).await,
             None => Ok(()),
         }
     }
@@ -63,19 +74,32 @@ impl FromRequestParts<Arc<Gateway>> for InTurn {
 #[cfg(test)]
 mod tests {
     use futures_util::FutureExt;
+    use terret_protocol::id::TenantId;
 
     use super::*;
 
-    #[test]
-    fn a_tenants_third_request_waits_for_one_to_end_and_another_tenants_does_not() {
-        let (turns, tenant, other) = (Turns::default(), TenantId::generate(), TenantId::generate());
+    #[tokio::test]
+    async fn a_third_request_waits_for_one_to_end_and_other_parties_do_not() {
+        let (turns, id) = (Turns::default(), TenantId::generate());
+        let (tenant, others) =
+            (Party::Tenant(id.clone()), [Party::LinksOf(id), Party::Tenant(TenantId::generate())]);
         let [first, second, third, fourth] = std::array::from_fn(|_| Turn::default());
-        let gets = |tenant, turn: &Turn| turns.wait(tenant, turn).now_or_never().is_some();
+        let gets = |party, turn: &Turn| turns.wait(party, turn, LONGEST).now_or_never().is_some();
         assert!(gets(&tenant, &first) && gets(&tenant, &second) && gets(&tenant, &second));
-        assert!(!gets(&tenant, &third) && gets(&other, &Turn::default()));
+        assert!(!gets(&tenant, &third) && others.iter().all(|other| gets(other, &Turn::default())));
         first.end();
         assert!(gets(&tenant, &third) && !gets(&tenant, &fourth));
         drop(second);
         assert!(gets(&tenant, &fourth));
+    }
+
+    #[tokio::test]
+    async fn a_turn_that_is_kept_runs_out() {
+        let (turns, party) = (Turns::default(), Party::Tenant(TenantId::generate()));
+        let kept: [Turn; AT_ONCE + 1] = Default::default();
+        for turn in &kept {
+            let waiting = turns.wait(&party, turn, Duration::from_millis(1));
+            tokio::time::timeout(LONGEST, waiting).await.unwrap().unwrap();
+        }
     }
 }

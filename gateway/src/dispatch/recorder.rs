@@ -23,7 +23,7 @@ use crate::wakeups::Subscription;
 
 const QUOTA_RETRY: Duration = Duration::from_secs(1);
 const STORE_RETRY: Duration = Duration::from_millis(500);
-/// A deadlock looks like a refusal too, and passes.
+/// A commit that lost a race can be refused too, and then passes.
 const MAX_REFUSALS: u32 = 5;
 /// Facts that are already waiting join one commit, up to this weight.
 const MAX_GROUP_BYTES: usize = 256 << 10;

@@ -233,6 +233,7 @@ impl Visit<'_> {
 
     pub async fn delete(mut self, id: &MemoryId) -> Result<MemoryDeletion> {
         if let Some(memories) = self.earlier()? {
+            self.store.finish_erasing().await?;
             return Ok(MemoryDeletion { id: id.clone(), deleted: true, memories });
         }
         self.require(id, Privilege::Delete).await?;

@@ -170,6 +170,7 @@ impl Visit<'_> {
     pub async fn erase(mut self, memory: &MemoryId, request: MemoryErase) -> Result<MemoryErasure> {
         self.require(memory, Privilege::Delete).await?;
         if let Some(erasure) = self.earlier()? {
+            self.store.finish_erasing().await?;
             return Ok(erasure);
         }
         check_batch("record_ids", request.record_ids.len())?;

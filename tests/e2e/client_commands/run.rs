@@ -68,13 +68,14 @@ async fn a_base_means_its_oldest_harness_even_if_several_are_named_after_it() {
 async fn settings_and_variables_never_stand_in_for_a_calls_own_flags() {
     let stack = Stack::start().await;
     let user = User::of(&stack.url);
-    user.write("terret.toml", "model = 'nothing'\njson = 'report.json'");
     let mut run = user.command(&["run", "--harness=stand-in", "[[say:plain]]"]);
     run.envs([("TERRET_MODEL", "nothing"), ("TERRET_JSON", "true"), ("TERRET_FILE", "absent")]);
     assert_eq!(Running::of(&mut run).finish().await.ok(), "plain\n");
 
-    user.write("terret.toml", "overwrite = true");
-    user.terret(&["session", "list"]).await.ended(1, "there is no setting 'overwrite'");
+    for key in ["overwrite", "model", "json"] {
+        user.write("terret.toml", format!("{key} = true"));
+        user.terret(&["session", "list"]).await.ended(1, &format!("there is no setting '{key}'"));
+    }
 }
 
 #[tokio::test]

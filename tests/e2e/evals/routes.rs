@@ -42,7 +42,7 @@ async fn a_route_follows_every_run_of_its_eval_and_a_session_stays_where_it_bega
     assert_eq!(chosen(&routed), json!(["first", "evidence"]));
     assert_eq!(
         [&routed["metadata"]["route"]["run_id"], &routed["metadata"]["ignored_fields"]],
-        [&run["id"], &json!(["model"])]
+        [&run["id"], &json!(["metadata.route", "model"])]
     );
     assert!(routed["metadata"]["route"]["reason"].as_str().unwrap().contains("2 of 2"), "{routed:#}");
 

@@ -125,6 +125,12 @@ impl<'a> Memories<'a> {
         row.map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).transpose()
     }
 
+    /// For the repeat of an erasure, whose first request may have been cut off after its commit.
+    pub async fn finish_erasing(mut self) -> Result<()> {
+        self.note_erasure();
+        self.commit(None, &()).await
+    }
+
     pub async fn commit(mut self, idempotency: Option<&Idempotency>, receipt: &impl Serialize) -> Result<()> {
         if let Some(Idempotency { key, request_digest }) = idempotency {
             let sql = "INSERT INTO memory_receipts (tenant_id, principal, idempotency_key, request_digest, receipt, created_at)
