@@ -147,7 +147,15 @@ fn read_fields(path: &Path) -> anyhow::Result<Fields> {
     let read = || {
         let harness: Value = serde_json::from_str(&text_file::read(File::open(path)?)?)?;
         ensure!(harness.is_object(), "it is not a JSON object");
-        Ok(writable(&harness))
+        let mut fields = writable(&harness);
+        // Left as `show` printed them, so that the server can tell whether the model is still just the base's.
+        if harness["followsBaseModel"] == true && harness.get("default_model").is_none() {
+            fields.extend(
+                ["followsBaseModel", "defaultModel"].map(|name| (name.into(), harness[name].clone())),
+            );
+            fields.insert("default_model".into(), Value::Null);
+        }
+        Ok(fields)
     };
     read().with_context(|| format!("cannot use {}", path.display()))
 }
@@ -168,7 +176,8 @@ fn writable(harness: &Value) -> Fields {
 /// Before UHP 2026-10-19, a server drops a misspelt field without a word.
 fn warn_of_ignored(given: &Fields, harness: &Value) {
     let kept = writable(harness);
-    for (name, _) in given.iter().filter(|(name, value)| !value.is_null() && !kept.contains_key(*name)) {
+    let is_kept = |name: &str| kept.contains_key(name) || harness.get(name).is_some();
+    for (name, _) in given.iter().filter(|(name, value)| !value.is_null() && !is_kept(name)) {
         note(&format!("Warning: the server did not keep the field {name:?}."));
     }
 }

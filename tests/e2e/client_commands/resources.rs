@@ -83,8 +83,11 @@ async fn a_harness_is_made_from_files_and_an_update_keeps_what_it_does_not_name(
     ] {
         let mut written = shown.clone();
         written[field] = model.into();
-        let stored = stack.api.put(&format!("/v1/harnesses/{id}"), written).await.ok();
-        assert_eq!(json!([stored["defaultModel"], stored["followsBaseModel"]]), json!([model, follows]));
+        user.write("written.json", written.to_string());
+        let by_command = config(&["update", &id, "written.json", "--json"]).await.json();
+        for stored in [by_command, stack.api.put(&format!("/v1/harnesses/{id}"), written).await.ok()] {
+            assert_eq!(json!([stored["defaultModel"], stored["followsBaseModel"]]), json!([model, follows]));
+        }
     }
     assert_eq!(
         stack.api.get(&format!("/v1/harnesses/{id}/skills/style/files")).await.ok()["files"],
@@ -94,6 +97,7 @@ async fn a_harness_is_made_from_files_and_an_update_keeps_what_it_does_not_name(
     user.write("copy.json", shown.to_string());
     let copy = config(&["create", "copy.json", "--json"]).await.json();
     assert_eq!((&copy["skills"], &copy["plugins"][0]["name"]), (&shown["skills"], &json!("kit")));
+    assert_eq!(copy["followsBaseModel"], true);
     config(&["delete", "Reviewer"]).await.ended(1, "several harnesses are called");
     std::os::unix::fs::symlink(user.path("new.json"), user.path("skills/tone/link")).unwrap();
     config(&["update", &id, "--skill=skills/tone"]).await.ended(1, "\"link\" is a link");
