@@ -18,6 +18,7 @@ mod fields;
 mod files;
 mod git;
 mod harnesses;
+mod holdings;
 mod memories;
 mod monitoring;
 mod passwords;

@@ -31,7 +31,7 @@ pub use package_index::PackageIndex;
 pub use postgres::{fresh_postgres_url, run_sql};
 pub use process::Process;
 pub use relay::{Cut, Relay};
-pub use stack::{API_KEY, Builder, PROVIDER_KEY, Stack, command, is_alive, scratch_dir, signal};
+pub use stack::{API_KEY, Builder, PROVIDER_KEY, Stack, command, is_alive, scratch_dir, signal, sqlite_url};
 pub use volume::Volume;
 
 /// How long a test waits for something that should happen, before it fails instead of hanging.

@@ -27,6 +27,8 @@ pub fn isolate_network() {
     // SAFETY: SIOCSIFFLAGS reads one `ifreq`, and this one outlives the call.
     let result = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) };
     assert_eq!(result, 0, "cannot bring loopback up: {}", std::io::Error::last_os_error());
+    // Newer kernels buffer up to 32 MiB, which could swallow an answer that a test leaves unread.
+    _ = std::fs::write("/proc/sys/net/ipv4/tcp_rmem", "4096 131072 6291456");
 }
 
 /// A port below the range that the kernel hands out, so that it stays free while its server is stopped.

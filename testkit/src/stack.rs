@@ -80,6 +80,10 @@ pub fn signal(pid: u32, signal: Signal) {
     rustix::process::kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
 }
 
+pub fn sqlite_url(data_dir: &Path) -> String {
+    format!("sqlite://{}", data_dir.join("state/terret.db").display())
+}
+
 pub fn is_alive(pid: u32) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
@@ -267,7 +271,7 @@ impl Stack {
     }
 
     pub fn sqlite_url(&self) -> String {
-        format!("sqlite://{}", self.data_dir.join("state/terret.db").display())
+        sqlite_url(&self.data_dir)
     }
 
     /// The base that runs this stack's tasks.

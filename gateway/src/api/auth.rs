@@ -9,11 +9,12 @@ use axum::http::request::Parts;
 use terret_protocol::error::ErrorCode;
 use terret_protocol::secret::Secret;
 
-use super::buffers::{Owner, Party};
+use super::buffers::Owner;
 use super::cookie;
 use crate::Gateway;
 use crate::access::Caller;
 use crate::error::{Error, Result};
+use crate::holdings::Party;
 use crate::store::keys::Scope;
 
 /// A caller that holds the scope `S` and is within its rate limit.

@@ -1,20 +1,18 @@
 //! Bounds the memory that one tenant's slow clients keep in the gateway: bodies that are unfinished, and answers
 //! that are unread.
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::response::Response;
 use bytes::Bytes;
-use parking_lot::Mutex;
 use terret_protocol::error::ErrorCode;
-use terret_protocol::id::TenantId;
 
 use super::turn::{Turn, Turns};
 use crate::Limits;
 use crate::error::{Error, Result};
+use crate::holdings::{Holding, Holdings, Party};
 
 /// A tenant's share for requests, in bodies of the largest size.
 const WHOLE_BODIES: usize = 4;
@@ -22,21 +20,9 @@ const WHOLE_BODIES: usize = 4;
 const SMALL_ANSWER_BYTES: u64 = 1 << 20;
 
 pub struct Buffers {
-    bodies: Arc<Shares>,
-    answers: Arc<Shares>,
+    bodies: Holdings,
+    answers: Holdings,
     pub(super) turns: Turns,
-}
-
-struct Shares {
-    bytes_each: usize,
-    taken: Mutex<HashMap<Party, usize>>,
-}
-
-/// Who has a share. Strangers with a tenant's share links cannot use up the tenant's own.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Party {
-    Tenant(TenantId),
-    LinksOf(TenantId),
 }
 
 /// Whose share a request uses. The edge puts it on each, and whatever authenticates the request fills it in.
@@ -46,17 +32,17 @@ pub struct Owner {
     pub(super) turn: Turn,
 }
 
-/// Part of a share, until it is dropped.
-pub struct Taken {
-    shares: Arc<Shares>,
-    party: Party,
-    bytes: usize,
-}
+/// On an answer that the client can ask for again, since that does nothing twice. Those to a `GET` need none.
+#[derive(Clone)]
+pub struct Repeatable;
+
+/// A body that is being received.
+pub struct Unfinished(Holding);
 
 /// The server drops it once its last byte is in the socket.
 struct Unread {
     answer: Bytes,
-    _taken: Taken,
+    _holding: Holding,
 }
 
 impl Owner {
@@ -71,52 +57,38 @@ impl Owner {
 
 impl Buffers {
     pub fn new(limits: &Limits) -> Self {
-        let shares = |bytes_each| Arc::new(Shares { bytes_each, taken: Mutex::default() });
         Self {
-            bodies: shares(limits.max_body_bytes.saturating_mul(WHOLE_BODIES)),
-            answers: shares(limits.max_unread_bytes.get()),
+            bodies: Holdings::new(limits.max_body_bytes.saturating_mul(WHOLE_BODIES)),
+            answers: Holdings::new(limits.max_unread_bytes.get()),
             turns: Turns::default(),
         }
     }
 
-    pub fn for_body(&self, owner: &Owner) -> Option<Taken> {
-        Taken::of(&self.bodies, owner)
+    pub fn for_body(&self, owner: &Owner) -> Option<Unfinished> {
+        owner.party().map(|party| Unfinished(self.bodies.open(party)))
     }
 
     /// Counts a large answer until it has been sent. With the share used up, one that the client can ask for again
     /// is refused instead.
-    pub async fn count_answer(&self, owner: &Owner, answer: Response, can_repeat: bool) -> Result<Response> {
+    pub async fn count_answer(&self, owner: &Owner, answer: Response, is_safe: bool) -> Result<Response> {
         let size = answer.body().size_hint().exact().filter(|size| *size > SMALL_ANSWER_BYTES);
-        let Some((size, mut taken)) = size.and_then(|size| Some((size, Taken::of(&self.answers, owner)?)))
-        else {
-            return Ok(answer);
-        };
+        let Some((size, party)) = size.zip(owner.party()) else { return Ok(answer) };
+        let mut holding = self.answers.open(party);
+        let can_repeat = is_safe || answer.extensions().get::<Repeatable>().is_some();
         // What was there before counts, so that an answer which is larger than the share can still be had.
-        if taken.add(size as usize) >= self.answers.bytes_each && can_repeat {
-            return Err(used_up("unread answers", self.answers.bytes_each));
+        if holding.add(size as usize) >= holding.share_bytes && can_repeat {
+            return Err(used_up("unread answers", holding.share_bytes));
         }
         let (parts, body) = answer.into_parts();
         let answer = axum::body::to_bytes(body, usize::MAX).await.map_err(Error::internal)?;
-        Ok(Response::from_parts(parts, Body::from(Bytes::from_owner(Unread { answer, _taken: taken }))))
+        Ok(Response::from_parts(parts, Body::from(Bytes::from_owner(Unread { answer, _holding: holding }))))
     }
 }
 
-impl Taken {
-    fn of(shares: &Arc<Shares>, owner: &Owner) -> Option<Self> {
-        Some(Self { party: owner.party()?.clone(), shares: shares.clone(), bytes: 0 })
-    }
-
-    /// Returns what the party had taken before.
-    fn add(&mut self, bytes: usize) -> usize {
-        let mut taken = self.shares.taken.lock();
-        let total = taken.entry(self.party.clone()).or_default();
-        self.bytes += bytes;
-        std::mem::replace(total, *total + bytes)
-    }
-
+impl Unfinished {
     pub fn grow(&mut self, bytes: usize) -> Result<()> {
-        match self.add(bytes) + bytes > self.shares.bytes_each {
-            true => Err(used_up("unfinished request bodies", self.shares.bytes_each)),
+        match self.0.add(bytes) + bytes > self.0.share_bytes {
+            true => Err(used_up("unfinished request bodies", self.0.share_bytes)),
             false => Ok(()),
         }
     }
@@ -125,12 +97,6 @@ impl Taken {
 fn used_up(what: &str, bytes: usize) -> Error {
     Error::new(ErrorCode::RateLimited, format!("A tenant's {what} may have {bytes} bytes together."))
         .retry_after(Duration::from_secs(1))
-}
-
-impl Drop for Taken {
-    fn drop(&mut self) {
-        self.shares.taken.lock().entry(self.party.clone()).and_modify(|total| *total -= self.bytes);
-    }
 }
 
 impl AsRef<[u8]> for Unread {

@@ -101,24 +101,16 @@ pub async fn handle(gateway: App, mut request: Request, next: Next) -> Response 
 }
 
 async fn answer(gateway: &Gateway, mut request: Request, next: Next) -> Response {
-    let (owner, can_repeat) = (Owner::default(), can_repeat(&request));
+    let (owner, is_safe) = (Owner::default(), request.method().is_safe());
     request.extensions_mut().insert(owner.clone());
     let Ok(answer) = AssertUnwindSafe(next.run(request)).catch_unwind().await else {
         return Error::internal("a handler panicked").into_response();
     };
     let route = answer.extensions().get::<MatchedPath>().cloned();
-    match gateway.buffers.count_answer(&owner, answer, can_repeat).await {
+    match gateway.buffers.count_answer(&owner, answer, is_safe).await {
         Ok(answer) => answer,
         Err(refusal) => name_route(route, refusal.into_response()).await,
     }
-}
-
-/// Whether asking again gives the same answer and does nothing twice.
-fn can_repeat(request: &Request) -> bool {
-    let path = request.uri().path();
-    request.method().is_safe()
-        || path.ends_with("/cancel")
-        || (path == "/v1/responses" && request.headers().contains_key("idempotency-key"))
 }
 
 /// None if the request names a version that is not served.

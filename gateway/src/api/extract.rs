@@ -14,7 +14,7 @@ use terret_protocol::json::mend_and_count;
 use terret_protocol::text::one_line;
 use utoipa::IntoParams;
 
-use super::buffers::{Owner, Taken};
+use super::buffers::{Owner, Unfinished};
 use crate::Gateway;
 use crate::error::{Error, Resource, Result};
 pub use crate::fields::typed;
@@ -42,8 +42,8 @@ impl<T: DeserializeOwned> FromRequest<Arc<Gateway>> for Body<T> {
 impl<T: DeserializeOwned> Body<T> {
     pub async fn read(gateway: &Gateway, request: Request, max_bytes: usize) -> Result<Self> {
         let owner: Owner = request.extensions().get().cloned().unwrap_or_default();
-        let mut taken = gateway.buffers.for_body(&owner);
-        let bytes = read_body(request, max_bytes, &mut taken).await?;
+        let mut unfinished = gateway.buffers.for_body(&owner);
+        let bytes = read_body(request, max_bytes, &mut unfinished).await?;
         let value = if bytes.len() <= MAX_INLINE_PARSE_BYTES {
             parse(bytes)?
         } else {
@@ -79,7 +79,7 @@ fn too_deep() -> Error {
     Error::new(ErrorCode::InvalidInput, format!("The body may be nested {MAX_DEPTH} deep."))
 }
 
-async fn read_body(request: Request, limit: usize, taken: &mut Option<Taken>) -> Result<Vec<u8>> {
+async fn read_body(request: Request, limit: usize, unfinished: &mut Option<Unfinished>) -> Result<Vec<u8>> {
     let too_large = || Error::too_large(ErrorCode::RequestTooLarge, "The request's body", limit as u64);
     let declared =
         request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
@@ -93,7 +93,7 @@ async fn read_body(request: Request, limit: usize, taken: &mut Option<Taken>) ->
         if bytes.len() + chunk.len() > limit {
             return Err(too_large());
         }
-        taken.iter_mut().try_for_each(|taken| taken.grow(chunk.len()))?;
+        unfinished.iter_mut().try_for_each(|body| body.grow(chunk.len()))?;
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)

@@ -12,7 +12,7 @@ use terret_protocol::response::Response;
 use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Can, Read, Run};
-use super::buffers::Owner;
+use super::buffers::{Owner, Repeatable};
 use super::edge::HarnessInPath;
 use super::extract::{Body, Params, PathId, typed};
 use super::turn::InTurn;
@@ -67,18 +67,20 @@ pub(super) async fn run(
 ) -> Result<Answer> {
     let last_seen = last_event_id(headers)?.filter(|_| idempotency.is_some());
     let (stream, background) = (request.body.stream == Some(true), request.body.background == Some(true));
+    let repeatable = idempotency.as_ref().map(|_| Extension(Repeatable));
     let task = Arc::clone(&gateway).submit(caller.clone(), request, idempotency).await?;
     owner.turn.end();
     if stream {
         return Ok(events(&gateway, &caller, task, last_seen));
     }
-    if background {
-        return gateway.current_response(&task).await.map(json);
-    }
-    tokio::select! {
-        response = gateway.final_response(&task) => response.map(json),
-        revoked = gateway.revocation(&caller) => Err(revoked),
-    }
+    let response = match background {
+        true => gateway.current_response(&task).await?,
+        false => tokio::select! {
+            response = gateway.final_response(&task) => response?,
+            revoked = gateway.revocation(&caller) => return Err(revoked),
+        },
+    };
+    Ok((repeatable, json(response)).into_response())
 }
 
 fn name_harness(body: &mut Value, harness: String) -> Result<()> {
@@ -191,7 +193,7 @@ pub async fn cancel(
     let task = gateway.controllable_task(&caller.tenant, &id).await?;
     caller.require((task.key != caller.key).then_some(Scope::Read))?;
     gateway.cancel(&caller.actor(), &task).await?;
-    gateway.current_response(&task).await.map(json)
+    Ok((Extension(Repeatable), json(gateway.current_response(&task).await?)).into_response())
 }
 
 #[derive(Serialize, ToSchema)]

@@ -1,8 +1,8 @@
 //! Runs of any kind.
 
-use axum::Json;
 use axum::http::HeaderMap;
 use axum::response::Response as Answer;
+use axum::{Extension, Json};
 use serde::Serialize;
 use serde_json::{Value, json};
 use terret_protocol::event::Event;
@@ -10,6 +10,7 @@ use terret_protocol::id::{ResponseId, RunId};
 use utoipa::{IntoParams, ToSchema};
 
 use super::auth::{Can, Read, Run};
+use super::buffers::Repeatable;
 use super::extract::{Paging, Params, PathId};
 use super::{App, Deleted};
 use crate::Gateway;
@@ -123,9 +124,9 @@ pub async fn cancel(
     gateway: App,
     Can(caller, _): Can<Run>,
     PathId(id): PathId<RunId>,
-) -> Result<Json<RunView>> {
+) -> Result<(Extension<Repeatable>, Json<RunView>)> {
     check_may_see(&gateway, &caller, &id).await?;
-    shown(&gateway, gateway.cancel_run(&caller, &id).await?).await
+    Ok((Extension(Repeatable), shown(&gateway, gateway.cancel_run(&caller, &id).await?).await?))
 }
 
 /// Take a failed run out of the inbox

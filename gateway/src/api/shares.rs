@@ -12,12 +12,13 @@ use utoipa::ToSchema;
 
 use super::App;
 use super::auth::{Can, Run};
-use super::buffers::{Owner, Party};
+use super::buffers::Owner;
 use super::download::{Binary, download};
 use super::extract::{Body, Params, PathId, Segments};
 use super::files::FileView;
 use super::sessions::TurnPaging;
 use crate::error::Result;
+use crate::holdings::Party;
 use crate::store::keys::Scope;
 use crate::tasks::turns::Turn;
 

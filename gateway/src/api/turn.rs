@@ -9,10 +9,12 @@ use axum::http::request::Parts;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
-use super::buffers::{Owner, Party};
+use super::buffers::Owner;
 use crate::Gateway;
 use crate::error::{Error, Result};
+use crate::holdings::Party;
 
 const AT_ONCE: usize = 2;
 /// A request that takes longer is waiting for something, such as a push, and must not keep the rest waiting.
@@ -37,12 +39,19 @@ impl Turns {
             self.0.lock().entry(party.clone()).or_insert_with(|| Semaphore::new(AT_ONCE).into()).clone();
         // Two requests that each held one and waited for a second would wait for ever.
         turn.end();
+        if queue.available_permits() == 0 {
+            tracing::info!("a large request waits for its turn");
+        }
         let permit = queue.acquire_owned().await.map_err(Error::internal)?;
         let held = Arc::downgrade(&turn.0);
-        let timer = tokio::spawn(async move {
-            tokio::time::sleep(longest).await;
-            held.upgrade().map(Turn).inspect(Turn::end);
-        });
+        let timer = tokio::spawn(
+            async move {
+                tokio::time::sleep(longest).await;
+                tracing::info!("a slow request gave up its turn");
+                held.upgrade().map(Turn).inspect(Turn::end);
+            }
+            .in_current_span(),
+        );
         *turn.0.lock() = Some((permit, AbortOnDropHandle::new(timer)));
         Ok(())
     }

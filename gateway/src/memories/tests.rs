@@ -6,6 +6,7 @@ use terret_protocol::id::{HarnessId, MemoryId};
 
 use super::{Visit, parse};
 use crate::store::Store;
+use crate::store::acceptance::Idempotency;
 use crate::store::memories::{Member, Privilege};
 
 /// A store in that directory, its URL, and an administrator.
@@ -48,20 +49,26 @@ async fn what_is_erased_is_nowhere_in_sqlites_file() {
         std::fs::read(directory.path().join("test.db")).unwrap().windows(5).any(|bytes| bytes == b"xjvkw")
     };
     assert!(is_on_disk().await);
-    write(&store, &admin)
-        .await
-        .erase(&memory, parse(json!({ "record_ids": [ids[3]] })).unwrap())
-        .await
-        .unwrap();
+    let erase = async || {
+        let once = Idempotency { key: "once".into(), request_digest: String::new() };
+        let visit = Visit::to_write(&store, &admin, Some(once)).await.unwrap();
+        visit.erase(&memory, parse(json!({ "record_ids": [ids[3]] })).unwrap()).await.unwrap();
+    };
+    erase().await;
     assert!(!is_on_disk().await);
 
-    // As after a crash between an erasure's commit and its purge.
-    let record = parse(json!({ "content": "zqxjvkw" })).unwrap();
-    write(&store, &admin).await.remember(&memory, record).await.unwrap();
-    terret_testkit::run_sql(&url, "PRAGMA secure_delete = ON; DELETE FROM memory_versions").await;
-    assert!(is_on_disk().await);
-    store.purge_erased_words_of_any_tenant().await.unwrap();
-    assert!(!is_on_disk().await);
+    // As after a crash between an erasure's commit and its purge. The client's repeat finishes it, or else upkeep.
+    for is_repeated in [true, false] {
+        let record = parse(json!({ "content": "zqxjvkw" })).unwrap();
+        write(&store, &admin).await.remember(&memory, record).await.unwrap();
+        terret_testkit::run_sql(&url, "PRAGMA secure_delete = ON; DELETE FROM memory_versions").await;
+        assert!(is_on_disk().await);
+        match is_repeated {
+            true => erase().await,
+            false => store.purge_erased_words_of_any_tenant().await.unwrap(),
+        }
+        assert!(!is_on_disk().await);
+    }
 }
 
 #[tokio::test]

@@ -2,20 +2,19 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt, stream};
 use terret_protocol::id::{ResponseId, TenantId};
 use tokio::sync::Mutex;
 
 use crate::error::Result;
+use crate::holdings::{Holding, Holdings, Party};
 use crate::store::log::Batch;
 use crate::store::tasks::Task;
 use crate::store::{self, Store};
 
 /// About the most of a batch that is copied for a client at a time.
 const PIECE_BYTES: usize = 64 << 10;
-const SHARE_RETRY: Duration = Duration::from_millis(100);
 
 /// What goes before and after each event.
 #[derive(Clone)]
@@ -27,9 +26,21 @@ impl Default for Framing {
     }
 }
 
+/// A batch, which counts against its tenant's share for as long as it is kept if it is large.
+pub struct Sending {
+    pub batch: Arc<Batch>,
+    _holding: Option<Arc<Holding>>,
+}
+
+impl From<Arc<Batch>> for Sending {
+    fn from(batch: Arc<Batch>) -> Self {
+        Self { batch, _holding: None }
+    }
+}
+
 /// Server-sent frames in pieces. A piece may end inside a frame, so nothing else may be sent between two.
 pub struct Frames {
-    batch: Arc<Batch>,
+    sending: Sending,
     /// How much of its text has been sent or skipped.
     at: usize,
     framing: Framing,
@@ -37,16 +48,17 @@ pub struct Frames {
 
 impl Frames {
     /// None if the batch has no event from `sequence` on.
-    pub fn of(batch: Arc<Batch>, sequence: u64, framing: Framing) -> Option<Self> {
+    pub fn of(sending: Sending, sequence: u64, framing: Framing) -> Option<Self> {
+        let batch = &sending.batch;
         let seen = sequence.saturating_sub(batch.first_sequence).try_into().unwrap_or(usize::MAX);
         let at = batch.events.split_inclusive('\n').take(seen).map(str::len).sum();
-        (at < batch.events.len()).then_some(Self { batch, at, framing })
+        (at < batch.events.len()).then_some(Self { sending, at, framing })
     }
 
     /// One frame that is not from a log.
     pub fn single(json: &str) -> Self {
         let batch = Batch { fact_count: 0, first_sequence: 0, next_sequence: 1, events: format!("{json}\n") };
-        Self { batch: Arc::new(batch), at: 0, framing: Framing::default() }
+        Self { sending: Arc::new(batch).into(), at: 0, framing: Framing::default() }
     }
 }
 
@@ -54,7 +66,7 @@ impl Iterator for Frames {
     type Item = String;
 
     fn next(&mut self) -> Option<String> {
-        let (sent, rest) = self.batch.events.split_at(self.at);
+        let (sent, rest) = self.sending.batch.events.split_at(self.at);
         let window = &rest[..rest.floor_char_boundary(PIECE_BYTES)];
         let (mut piece, mut opens_a_frame) = (String::new(), sent.is_empty() || sent.ends_with('\n'));
         for line in window.split_inclusive('\n') {
@@ -77,45 +89,43 @@ pub fn in_pieces(
 /// The large batches that are being sent. A task's last holds its whole text up to four times, so all of its
 /// readers share one copy.
 pub struct LargeBatches {
-    bytes_each: usize,
+    holdings: Holdings,
     tenants: parking_lot::Mutex<HashMap<TenantId, Arc<Mutex<Held>>>>,
 }
 
-type Held = HashMap<(ResponseId, u64), Weak<Batch>>;
+type Held = HashMap<(ResponseId, u64), (Weak<Batch>, Weak<Holding>)>;
 
 impl LargeBatches {
     pub fn new(bytes_each: usize) -> Self {
-        Self { bytes_each, tenants: Default::default() }
+        Self { holdings: Holdings::new(bytes_each), tenants: Default::default() }
     }
 
     /// `outline` with its events, unless the log has been erased. A tenant reads one at a time, as reading copies it.
     /// While its share is used up, it waits for its other streams to be read or dropped.
-    pub async fn fill(
-        &self,
-        store: &Store,
-        task: &Task,
-        outline: &Batch,
-    ) -> store::Result<Option<Arc<Batch>>> {
+    pub async fn fill(&self, store: &Store, task: &Task, outline: &Batch) -> store::Result<Option<Sending>> {
         let own = self.tenants.lock().entry(task.tenant.clone()).or_default().clone();
         let key = (task.id.clone(), outline.fact_count);
+        let mut holding = self.holdings.open(&Party::Tenant(task.tenant.clone()));
+        let mut total = holding.total();
         let mut held = loop {
             let held = own.lock().await;
-            if let Some(batch) = held.get(&key).and_then(Weak::upgrade) {
-                return Ok(Some(batch));
+            let shared = held.get(&key).and_then(|(batch, holding)| batch.upgrade().zip(holding.upgrade()));
+            if let Some((batch, holding)) = shared {
+                return Ok(Some(Sending { batch, _holding: Some(holding) }));
             }
-            if held.values().filter_map(Weak::upgrade).map(|batch| batch.events.len()).sum::<usize>()
-                < self.bytes_each
-            {
+            if *total.borrow_and_update() < holding.share_bytes {
                 break held;
             }
             drop(held);
-            tokio::time::sleep(SHARE_RETRY).await;
+            // A rise counts too: another reader may have loaded this very batch.
+            _ = total.changed().await;
         };
-        let events = store.batch_events(task, outline.fact_count).await?;
-        let batch = events.map(|events| Arc::new(Batch { events, ..*outline }));
-        held.retain(|_, batch| batch.strong_count() > 0);
-        held.extend(batch.as_ref().map(|batch| (key, Arc::downgrade(batch))));
-        Ok(batch)
+        let Some(events) = store.batch_events(task, outline.fact_count).await? else { return Ok(None) };
+        holding.add(events.len());
+        let (batch, holding) = (Arc::new(Batch { events, ..*outline }), Arc::new(holding));
+        held.retain(|_, (batch, _)| batch.strong_count() > 0);
+        held.insert(key, (Arc::downgrade(&batch), Arc::downgrade(&holding)));
+        Ok(Some(Sending { batch, _holding: Some(holding) }))
     }
 }
 
@@ -137,7 +147,7 @@ mod tests {
             let events: Vec<String> = lengths.iter().map(|length| "x".repeat(length % 3) + &"界".repeat(length / 3)).collect();
             let text = events.iter().map(|event| format!("{event}\n")).collect();
             let batch = Batch { fact_count: 1, first_sequence: 7, next_sequence: 7 + events.len() as u64, events: text };
-            let frames = Frames::of(Arc::new(batch), 7 + seen as u64, Framing("<".into(), ">"));
+            let frames = Frames::of(Arc::new(batch).into(), 7 + seen as u64, Framing("<".into(), ">"));
             let pieces: Vec<String> = frames.into_iter().flatten().collect();
             prop_assert!(pieces.iter().all(|piece| (1..PIECE_BYTES + 10).contains(&piece.len())));
             let unseen: String = events.iter().skip(seen).map(|event| format!("<{event}>")).collect();

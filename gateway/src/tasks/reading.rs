@@ -9,7 +9,7 @@ use futures_util::{Stream, StreamExt};
 use terret_protocol::id::ResponseId;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::frames::{Frames, Framing, LargeBatches, in_pieces};
+use super::frames::{Frames, Framing, LargeBatches, Sending, in_pieces};
 use crate::Gateway;
 use crate::cluster::Commit;
 use crate::error::{Resource, Result};
@@ -156,13 +156,13 @@ impl Follower {
     async fn next(&mut self) -> Result<Option<Frames>> {
         loop {
             if let Some(batch) = self.ready.pop_front() {
-                let Some(batch) = self.filled(batch).await? else {
+                let Some(sending) = self.filled(batch).await? else {
                     return if self.may_vanish { Ok(None) } else { Err(self.task.id.not_found()) };
                 };
-                let unseen = self.next_sequence;
+                let (batch, unseen) = (&sending.batch, self.next_sequence);
                 self.next_sequence = unseen.max(batch.next_sequence);
                 self.fact_count = self.fact_count.max(Some(batch.fact_count));
-                match Frames::of(batch, unseen, self.framing.clone()) {
+                match Frames::of(sending, unseen, self.framing.clone()) {
                     Some(frames) => return Ok(Some(frames)),
                     None => continue,
                 }
@@ -176,9 +176,9 @@ impl Follower {
     }
 
     /// None if the log has been erased.
-    async fn filled(&mut self, batch: Arc<Batch>) -> Result<Option<Arc<Batch>>> {
+    async fn filled(&mut self, batch: Arc<Batch>) -> Result<Option<Sending>> {
         if !batch.is_outline() {
-            return Ok(Some(batch));
+            return Ok(Some(batch.into()));
         }
         let (large, store, task) = (self.large_batches.clone(), self.store.clone(), self.task.clone());
         unhindered(async move { patiently(|| large.fill(&store, &task, &batch)).await }).await

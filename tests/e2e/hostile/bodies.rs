@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use futures_util::future::{join_all, select_all};
+use futures_util::future::select_all;
 use serde_json::json;
-use terret_testkit::{API_KEY, Beacon, Stack, eventually};
+use terret_testkit::{API_KEY, Stack, eventually};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -78,20 +78,4 @@ async fn a_client_that_goes_silent_is_hung_up_on() {
     for answer in [json, upload] {
         assert!(answer.starts_with("HTTP/1.1 400") && answer.contains("body came for 1 seconds"), "{answer}");
     }
-}
-
-#[tokio::test]
-async fn large_requests_take_turns_but_not_while_their_tasks_run() {
-    let (stack, beacon) = (Stack::start().await, Beacon::new().await);
-    let input = format!("[[sh:{}]]{}", beacon.command(), " ".repeat(40_000));
-    let release_once_all_run = async {
-        let mut commands = Vec::new();
-        for _ in 0..4 {
-            commands.push(beacon.called().await);
-        }
-        for command in commands {
-            command.release().await;
-        }
-    };
-    tokio::join!(join_all((0..4).map(|_| stack.api.complete(input.as_str()))), release_once_all_run);
 }

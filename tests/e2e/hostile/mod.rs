@@ -8,6 +8,7 @@ mod as_root {
 }
 mod bodies;
 mod sizes;
+mod turns;
 
 use terret_testkit::{Api, Beacon, Caller, Stack, Stream, text};
 

@@ -9,7 +9,7 @@ mod writing;
 
 use std::fs;
 
-use terret_testkit::{Builder, Stack, run_sql, scratch_dir};
+use terret_testkit::{Builder, Stack, run_sql, scratch_dir, sqlite_url};
 
 use self::endpoint::Endpoint;
 use self::release::Release;
@@ -94,7 +94,7 @@ async fn the_database_of_a_later_version_is_refused() {
     terret(&data_dir, &["tenant", "create", "first"], &[]).await.ok();
     let later = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
                  VALUES (9999, 'later', 1, x'00', 0)";
-    run_sql(&format!("sqlite://{}", data_dir.join("state/terret.db").display()), later).await;
+    run_sql(&sqlite_url(&data_dir), later).await;
     terret(&data_dir, &["tenant", "create", "second"], &[]).await.refused("a later version of Terret");
 }
 

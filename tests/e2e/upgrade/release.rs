@@ -69,8 +69,7 @@ impl Release {
 
         terret(&data_dir, &["backup", release.backup().to_str().unwrap()], &[]).await.ok();
         // The log is ten times the size of the database.
-        let database = format!("sqlite://{}", data_dir.join("state/terret.db").display());
-        run_sql(&database, "PRAGMA wal_checkpoint(TRUNCATE)").await;
+        run_sql(&stack.sqlite_url(), "PRAGMA wal_checkpoint(TRUNCATE)").await;
         // A turn's note names this machine's boot, and serves only after a crash.
         let options =
             ["-c", "--owner=0", "--group=0", "--numeric-owner", "--exclude=turn", "--exclude=*-shm", "."];

@@ -150,7 +150,7 @@ impl<'a> Memories<'a> {
         wiping::stop(&mut owning.write).await?;
         owning.commit().await?;
         if has_erased {
-            store.purge_erased_words(self.member.actor.tenant.as_str()).await?;
+            store.purge_erased_words(&self.member.actor.tenant).await?;
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! Leaves nothing of an erased record in SQLite's file.
 
 use sqlx::AnyConnection;
+use terret_protocol::id::TenantId;
 
 use crate::store::engine::Durability;
+use crate::store::row::Columns;
 use crate::store::{Result, Store};
 
 /// Taking a word out of the index is slow, and every tenant waits for the one writer meanwhile. So a transaction
@@ -30,11 +32,12 @@ async fn run(connection: &mut AnyConnection, sql: &'static str) -> Result<()> {
 }
 
 impl Store {
-    pub(super) async fn purge_erased_words(&self, tenant: &str) -> Result<()> {
+    pub(super) async fn purge_erased_words(&self, tenant: &TenantId) -> Result<()> {
         loop {
             let mut write = self.write_with(Durability::Unsynced).await?;
             start(&mut write).await?;
-            let purged = sqlx::query(PURGE_SOME).bind(tenant).execute(&mut *write).await?.rows_affected();
+            let purged =
+                sqlx::query(PURGE_SOME).bind(tenant.as_str()).execute(&mut *write).await?.rows_affected();
             stop(&mut write).await?;
             write.commit().await?;
             if purged == 0 {
@@ -48,8 +51,8 @@ impl Store {
         if self.is_sqlite() {
             let sql =
                 "SELECT DISTINCT erased_tenant_id FROM memory_search_keys WHERE erased_tenant_id IS NOT NULL";
-            for tenant in sqlx::query_scalar::<_, String>(sql).fetch_all(&self.pool).await? {
-                self.purge_erased_words(&tenant).await?;
+            for row in sqlx::query(sql).fetch_all(&self.pool).await? {
+                self.purge_erased_words(&row.id("erased_tenant_id")?).await?;
             }
         }
         Ok(())
