@@ -23,6 +23,9 @@ use terret_protocol::checkpoint::EncodedPath;
 /// The longest path that is saved, in encoded bytes.
 pub const MAX_PATH_BYTES: usize = 2048;
 
+/// Of all paths and links' targets together. A checkpoint is sent and stored in one piece.
+const MAX_NAMES_BYTES: usize = 64 << 20;
+
 /// The directories whose contents are saved.
 const AREAS: [&str; 2] = ["home", "workspace"];
 
@@ -61,6 +64,8 @@ pub enum Error {
     TooManyEntries { limit: usize },
     #[error("the session's files hold more than {limit} bytes")]
     TooLarge { limit: u64 },
+    #[error("the session's paths and links have more than {MAX_NAMES_BYTES} bytes together")]
+    NamesTooLong,
     #[error("the exclusion {pattern:?} is not a glob: {reason}")]
     InvalidGlob { pattern: String, reason: &'static str },
     #[error("the checkpoint's entry {:?} {reason}", path.as_str())]
@@ -76,5 +81,12 @@ pub enum Error {
 impl From<rustix::io::Errno> for Error {
     fn from(errno: rustix::io::Errno) -> Self {
         Self::Io(errno.into())
+    }
+}
+
+impl Error {
+    /// Whether the files are past a limit, which their owner can do something about.
+    pub fn is_limit(&self) -> bool {
+        matches!(self, Self::TooManyEntries { .. } | Self::TooLarge { .. } | Self::NamesTooLong)
     }
 }

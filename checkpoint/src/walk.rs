@@ -11,7 +11,7 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat, openat, readlinkat
 use terret_protocol::checkpoint::{EncodedPath, Entry, Kind};
 
 use crate::{
-    AREAS, Error, MAX_PATH_BYTES, Rules, SAVED_MODE_BITS,
+    AREAS, Error, MAX_NAMES_BYTES, MAX_PATH_BYTES, Rules, SAVED_MODE_BITS,
     cursor::{Cursor, Reached, is_foreign, reached},
     stamp::{FileId, Stamp},
 };
@@ -77,6 +77,7 @@ pub fn list(root: &Dir, rules: &Rules) -> Result<Listing, Error> {
         positions: HashMap::new(),
         unvisited: Vec::new(),
         entries: 0,
+        names_bytes: 0,
         budget: Budget::new(rules),
     };
     let mut cursor = Cursor::new(root)?;
@@ -110,6 +111,7 @@ struct Walk<'a> {
     positions: HashMap<FileId, usize>,
     unvisited: Vec<Vec<u8>>,
     entries: usize,
+    names_bytes: usize,
     budget: Budget,
 }
 
@@ -166,12 +168,17 @@ impl Walk<'_> {
             FileType::Fifo => Kind::Fifo,
             _ => return self.skip(),
         };
+        self.count_name(&path)?;
+        if let Kind::Symlink { target } = &kind {
+            self.count_name(target)?;
+        }
         let (mode, modified_ns) = (stat.st_mode & SAVED_MODE_BITS, Stamp::of(&stat).modified_ns);
         self.listing.others.push(Entry { path, kind, mode, modified_ns });
         Ok(true)
     }
 
     fn add_file(&mut self, path: EncodedPath, stat: &Stat) -> Result<(), Error> {
+        self.count_name(&path)?;
         let (files, stamp) = (&mut self.listing.files, Stamp::of(stat));
         // An inode's number can pass to a new file during the walk, so a link must match in its whole stamp.
         match self.positions.get(&stamp.id).and_then(|&position| files.get_mut(position)) {
@@ -183,6 +190,11 @@ impl Walk<'_> {
             }
         }
         Ok(())
+    }
+
+    fn count_name(&mut self, name: &EncodedPath) -> Result<(), Error> {
+        self.names_bytes += name.as_str().len();
+        if self.names_bytes > MAX_NAMES_BYTES { Err(Error::NamesTooLong) } else { Ok(()) }
     }
 
     fn skip(&mut self) -> Result<bool, Error> {

@@ -79,6 +79,8 @@ CREATE TABLE sessions (
     models TEXT NOT NULL,
     checkpoint BIGINT NOT NULL DEFAULT 0,
     checkpoint_task_id TEXT,
+    -- Its artifacts that were over the limits, for a runner that sends it again.
+    checkpoint_unlisted BIGINT NOT NULL DEFAULT 0,
     share_digest TEXT UNIQUE,
     share_sealed TEXT,
     created_at BIGINT NOT NULL,
@@ -261,6 +263,12 @@ CREATE TABLE blob_owners (
 CREATE INDEX blobs_by_owner ON blob_owners (owner, digest);
 CREATE INDEX blob_owners_to_expire ON blob_owners (expires_at) WHERE expires_at IS NOT NULL;
 
+-- Owners that are gone, and had too many blobs, or as sessions too many rows, to free at once.
+CREATE TABLE departed_owners (
+    owner TEXT PRIMARY KEY,
+    tenant_id TEXT NOT NULL REFERENCES tenants (id)
+);
+
 -- Objects to delete. A location is listed here before it is written, so a crash leaks none.
 CREATE TABLE trash (
     location TEXT PRIMARY KEY,
@@ -270,7 +278,8 @@ CREATE INDEX trash_by_time ON trash (due_at);
 
 -- Checkpoint N is the rows with since_checkpoint <= N < until_checkpoint. Of home, only the latest is kept.
 CREATE TABLE entries (
-    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    -- No reference, here or in files: a deleted session may have too many rows for one transaction.
+    session_id TEXT NOT NULL,
     path TEXT NOT NULL,
     since_checkpoint BIGINT NOT NULL,
     until_checkpoint BIGINT,
@@ -285,7 +294,7 @@ CREATE INDEX entries_by_digest ON entries (session_id, digest);
 CREATE TABLE files (
     id TEXT PRIMARY KEY,
     tenant_id TEXT NOT NULL REFERENCES tenants (id),
-    session_id TEXT REFERENCES sessions (id) ON DELETE CASCADE,
+    session_id TEXT,
     name TEXT NOT NULL,
     digest TEXT NOT NULL,
     size BIGINT NOT NULL,

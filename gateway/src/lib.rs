@@ -22,6 +22,7 @@ mod holdings;
 mod memories;
 mod monitoring;
 mod passwords;
+mod per_tenant;
 mod secrets;
 mod sessions;
 mod settings;
@@ -88,6 +89,7 @@ pub struct Gateway {
     buffers: api::buffers::Buffers,
     viewers: terminals::Viewers,
     large_batches: Arc<tasks::frames::LargeBatches>,
+    large_checkpoints: per_tenant::PerTenant,
     connections: Arc<Connections>,
     dispatcher: Arc<Dispatcher>,
     limits: Limits,
@@ -142,6 +144,7 @@ impl Gateway {
             runner_token: config.runner_token,
             requests: RateLimit::new("requests", config.limits.rate_limit_per_minute),
             buffers: api::buffers::Buffers::new(&config.limits),
+            large_checkpoints: Default::default(),
             large_batches: Arc::new(tasks::frames::LargeBatches::new(config.limits.max_unread_bytes.get())),
             limits: config.limits,
             cluster,

@@ -51,6 +51,7 @@ impl Gateway {
             for session in idle {
                 if self.store.expire_session(&session, since_ms).await? {
                     self.dispatcher.discard(&session, None).await;
+                    self.store.finish_departures(&session.tenant).await?;
                 }
             }
         }

@@ -30,7 +30,9 @@ impl Gateway {
     /// Apart from the rest, which would otherwise wait for as long as a large erasure takes.
     pub(crate) async fn keep_purging(&self) {
         loop {
-            if let Err(error) = self.store.purge_erased_words_of_any_tenant().await {
+            let (words, rows) =
+                (self.store.purge_erased_words_of_any_tenant(), self.store.finish_departures_of_any_tenant());
+            if let Err(error) = words.await.and(rows.await) {
                 tracing::error!(%error, "could not finish an erasure; trying again later");
             }
             tokio::time::sleep(INTERVAL).await;

@@ -65,7 +65,7 @@ pub struct Settings {
     #[arg(long, value_name = "BYTES", default_value_t = 10 << 30)]
     pub max_session_disk_bytes: u64,
     /// Files and directories of one session that a checkpoint can hold
-    #[arg(long, value_name = "N", default_value_t = 500_000)]
+    #[arg(long, value_name = "N", default_value_t = 200_000)]
     pub max_session_files: usize,
     /// Builds of environments that run at once; the rest wait
     #[arg(long, value_name = "N", default_value = "4")]

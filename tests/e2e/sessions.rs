@@ -203,3 +203,21 @@ async fn a_feed_carries_the_stored_tasks_of_its_harness() {
     let response = later.finish().await;
     assert_eq!(events_of(&mut feed, &response).await, later.seen);
 }
+
+#[tokio::test]
+async fn a_session_too_large_for_one_commit_is_gone_when_its_deletion_answers() {
+    let stack = Stack::start().await;
+    let api = &stack.api;
+    let first = api.complete("[[sh:for n in $(seq 2100); do : > $n; done; echo kept > a.txt]]").await;
+    let mut last = first.clone();
+    for _ in 0..9 {
+        last = api.follow_up(&last, "x").await;
+    }
+    api.delete(&Api::session_path(&last, "")).await.ok();
+    assert_eq!(api.get(&cited_path(&first, "a.txt", "/content")).await.status, 404);
+    assert_eq!(crate::support::stored_bytes(&stack).await, 0);
+    let rows = "SELECT 1 FROM entries UNION SELECT 1 FROM files UNION SELECT 1 FROM task_contents";
+    // It fails if there is a row.
+    let none = format!("CREATE TABLE remains (n CHECK (n = 0)); INSERT INTO remains {rows}");
+    terret_testkit::run_sql(&stack.sqlite_url(), &none).await;
+}

@@ -1,4 +1,7 @@
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixListener;
+use std::path::PathBuf;
 
 use terret_checkpoint::{Error, MAX_PATH_BYTES};
 
@@ -12,6 +15,20 @@ fn entries_are_limited() {
     assert_eq!(session.save().len(), 3);
     session.sh("ln a b/d");
     assert!(matches!(session.scan(), Err(Error::TooManyEntries { limit: 3 })));
+}
+
+#[test]
+fn names_are_limited_together() {
+    let mut session = Session::new();
+    session.rules.max_entries = usize::MAX;
+    // Each of these bytes is three when it is encoded.
+    let target = PathBuf::from(OsString::from_vec(vec![0xff; 4_000]));
+    for number in 0..(64 << 20) / 12_000 + 1 {
+        std::os::unix::fs::symlink(&target, session.path(format!("workspace/{number}"))).unwrap();
+    }
+    assert!(
+        session.scan().is_err_and(|error| error.is_limit() && error.to_string().contains("67108864 bytes"))
+    );
 }
 
 #[test]

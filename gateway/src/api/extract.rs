@@ -79,11 +79,13 @@ fn too_deep() -> Error {
     Error::new(ErrorCode::InvalidInput, format!("The body may be nested {MAX_DEPTH} deep."))
 }
 
+pub fn declared_length(request: &Request) -> Option<usize> {
+    request.headers().get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
 async fn read_body(request: Request, limit: usize, unfinished: &mut Option<Unfinished>) -> Result<Vec<u8>> {
     let too_large = || Error::too_large(ErrorCode::RequestTooLarge, "The request's body", limit as u64);
-    let declared =
-        request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
-    if declared.is_some_and(|length| length > limit) {
+    if declared_length(&request).is_some_and(|length| length > limit) {
         return Err(too_large());
     }
     let (mut bytes, mut chunks) = (Vec::new(), request.into_body().into_data_stream());

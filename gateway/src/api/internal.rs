@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use axum::extract::{DefaultBodyLimit, FromRequestParts, WebSocketUpgrade};
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Request, WebSocketUpgrade};
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use axum::response::Response;
@@ -26,11 +26,14 @@ use tokio_util::io::StreamReader;
 use super::App;
 use super::auth::Runner;
 use super::environments::for_runners;
-use super::extract::{Params, PathId, Segments};
+use super::extract::{Params, PathId, Segments, declared_length};
 use crate::Gateway;
 use crate::error::{Error, Resource, Result};
 use crate::store::files::File;
 use crate::store::tasks::Task;
+
+/// A checkpoint takes several times its size in memory, so a tenant's larger ones are read one at a time.
+const LARGE_CHECKPOINT_BYTES: usize = 4 << 20;
 
 pub fn routes() -> Router<Arc<Gateway>> {
     Router::new()
@@ -122,11 +125,12 @@ async fn entries(gateway: App, Running(task): Running) -> Result<Json<Vec<Entry>
     Ok(Json(gateway.store.entries(&task).await?))
 }
 
-async fn save_checkpoint(
-    gateway: App,
-    Running(task): Running,
-    Json(checkpoint): Json<NewCheckpoint>,
-) -> Result<Json<Saved>> {
+async fn save_checkpoint(gateway: App, Running(task): Running, request: Request) -> Result<Json<Saved>> {
+    let is_large = declared_length(&request).is_none_or(|bytes| bytes > LARGE_CHECKPOINT_BYTES);
+    let _turn = if is_large { Some(gateway.large_checkpoints.lock(&task.tenant).await) } else { None };
+    let Json(checkpoint) = Json::<NewCheckpoint>::from_request(request, &())
+        .await
+        .map_err(|refusal| Error::new(ErrorCode::InvalidInput, refusal.body_text()))?;
     gateway.save_checkpoint(&task, &checkpoint).await.map(Json)
 }
 

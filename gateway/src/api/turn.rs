@@ -39,10 +39,13 @@ impl Turns {
             self.0.lock().entry(party.clone()).or_insert_with(|| Semaphore::new(AT_ONCE).into()).clone();
         // Two requests that each held one and waited for a second would wait for ever.
         turn.end();
-        if queue.available_permits() == 0 {
-            tracing::info!("a large request waits for its turn");
-        }
-        let permit = queue.acquire_owned().await.map_err(Error::internal)?;
+        let permit = match queue.clone().try_acquire_owned() {
+            Ok(permit) => permit,
+            Err(_) => {
+                tracing::info!("a large request waits for its turn");
+                queue.acquire_owned().await.map_err(Error::internal)?
+            }
+        };
         let held = Arc::downgrade(&turn.0);
         let timer = tokio::spawn(
             async move {

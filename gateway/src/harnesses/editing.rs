@@ -207,8 +207,9 @@ impl Gateway {
             && let Some(base) = &base
         {
             let reach = self.connections.reach(&actor.tenant).await?;
-            let followed = reach.offer(base, &before.settings.connections).default_model(None);
-            settings.default_model.take_if(|model| followed.as_ref() == Some(model));
+            let followed = [&before.settings.connections, &settings.connections]
+                .map(|connections| reach.offer(base, connections).default_model(None));
+            settings.default_model.take_if(|model| followed.iter().flatten().any(|it| it == model));
         }
         // A model that has since gone must not keep the rest of a harness from being edited.
         if request.is_strict

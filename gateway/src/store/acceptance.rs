@@ -14,6 +14,7 @@ use super::engine::{Durability, Manner};
 use super::inheritance::Inheritance;
 use super::log::{self, Batch};
 use super::questions::{self, GivenAnswer};
+use super::releasing::PIECE;
 use super::row::{all, to_json};
 use super::runners::LinkId;
 use super::sessions::{self, Session};
@@ -81,7 +82,10 @@ impl Store {
         let digests: Vec<&str> =
             blobs.map(|blob| blob.digest.as_str()).chain(inheritance.digests()).collect();
 
-        let mut write = self.begin(Durability::Synced, Manner::Grouped).await?;
+        let mut write = match inheritance.baseline.len() + inheritance.entries.len() > PIECE {
+            true => self.begin_bulky(Durability::Synced, tenant).await?,
+            false => self.begin(Durability::Synced, Manner::Grouped).await?,
+        };
         if !digests.is_empty() {
             let mut owning = Owning::new(write, tenant).await?;
             if !owning.own(metadata.session_id.as_str(), digests).await?.is_empty() {

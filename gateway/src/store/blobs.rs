@@ -12,7 +12,7 @@ use terret_protocol::now_ms;
 
 use super::bulk::{Bulk, Cell};
 use super::engine::{Durability, Manner, Write};
-use super::row::Columns;
+use super::releasing::PIECE;
 use super::{Result, Store, tenants};
 
 /// How long something that is under way may keep bytes before it counts as abandoned.
@@ -25,7 +25,7 @@ pub enum Whereabouts {
 }
 
 /// Its values that are not null.
-fn column(rows: Vec<AnyRow>, name: &str) -> Result<Vec<String>> {
+pub(super) fn column(rows: Vec<AnyRow>, name: &str) -> Result<Vec<String>> {
     rows.iter().filter_map(|row| row.try_get::<Option<String>, _>(name).transpose()).collect()
 }
 
@@ -36,13 +36,15 @@ fn decode(base64: &str) -> Result<Vec<u8>> {
 /// A transaction that may change who owns a tenant's blobs.
 pub(super) struct Owning<'a> {
     pub write: Write,
-    tenant: &'a TenantId,
+    pub tenant: &'a TenantId,
+    /// How many more blobs it may free before the rest is put off.
+    pub may_free: usize,
 }
 
 impl<'a> Owning<'a> {
     /// Takes the tenant's row first, so that nobody frees a blob while another takes it up.
     pub async fn new(mut write: Write, tenant: &'a TenantId) -> Result<Self> {
-        tenants::lock(&mut write, tenant).await.map(|()| Self { write, tenant })
+        tenants::lock(&mut write, tenant).await.map(|()| Self { write, tenant, may_free: PIECE })
     }
 
     /// Makes `owner` an owner of those of `digests` that are stored, and returns the others.
@@ -76,7 +78,7 @@ impl<'a> Owning<'a> {
         let missing = self.own_until(holder, digests, Some(now_ms() + UNDER_WAY_MS)).await?;
         let ended = sqlx::query("SELECT id FROM tasks WHERE id = $1 AND finished_at IS NOT NULL");
         if ended.bind(holder).fetch_optional(&mut *self.write).await?.is_some() {
-            self.release_all(holder).await?;
+            self.depart(holder).await?;
         }
         Ok(missing)
     }
@@ -99,34 +101,14 @@ impl<'a> Owning<'a> {
         Ok(digests.into_iter().filter(|digest| !stored.contains(*digest)).map(str::to_owned).collect())
     }
 
-    pub async fn release_all(&mut self, owner: &str) -> Result<()> {
-        let released = sqlx::query("DELETE FROM blob_owners WHERE owner = $1 RETURNING digest");
-        let released = released.bind(owner).fetch_all(&mut *self.write).await?;
-        self.trash_unowned(column(released, "digest")?).await
-    }
-
-    async fn release_expired(&mut self, holder: &str, now_ms: i64) -> Result<()> {
-        let released =
-            sqlx::query("DELETE FROM blob_owners WHERE owner = $1 AND expires_at <= $2 RETURNING digest");
-        let released = released.bind(holder).bind(now_ms).fetch_all(&mut *self.write).await?;
-        self.trash_unowned(column(released, "digest")?).await
-    }
-
-    pub async fn release(&mut self, owner: &str, digests: Vec<String>) -> Result<()> {
-        let statement =
-            Bulk::new("DELETE FROM blob_owners WHERE owner = $1 AND digest IN ({list})", [owner.into()]);
-        statement.over(&mut self.write, &digests).await?;
-        self.trash_unowned(digests).await
-    }
-
-    async fn trash_unowned(&mut self, digests: Vec<String>) -> Result<()> {
+    pub async fn trash_unowned(&mut self, digests: &[impl AsRef<str> + Sync]) -> Result<()> {
         let statement = Bulk::new(
             "DELETE FROM blobs WHERE tenant_id = $1 AND digest IN ({list}) AND NOT EXISTS (
                  SELECT 1 FROM blob_owners WHERE tenant_id = $1 AND blob_owners.digest = blobs.digest)
              RETURNING location, size",
             [self.tenant.as_str().into()],
         );
-        let freed = statement.over(&mut self.write, &digests).await?;
+        let freed = statement.over(&mut self.write, digests).await?;
         self.count_stored(&freed, -1).await?;
         trash(&mut self.write, &column(freed, "location")?, 0).await
     }
@@ -168,7 +150,7 @@ impl Store {
         tenant: &'a TenantId,
         durability: Durability,
     ) -> Result<Owning<'a>> {
-        Owning::new(self.write_with(durability).await?, tenant).await
+        Owning::new(self.begin_bulky(durability, tenant).await?, tenant).await
     }
 
     /// Notes where objects are about to be written, so that they are deleted if nothing comes of them.
@@ -233,12 +215,6 @@ impl Store {
         Ok(missing)
     }
 
-    pub async fn release_blobs(&self, tenant: &TenantId, holder: &str) -> Result<()> {
-        let mut owning = self.owning(tenant, Durability::Unsynced).await?;
-        owning.release_all(holder).await?;
-        owning.commit().await
-    }
-
     /// By digest.
     pub async fn blob_locations(
         &self,
@@ -255,18 +231,6 @@ impl Store {
             None => decode(&row.try_get::<String, _>("content")?).map(Whereabouts::Inline),
         };
         rows.iter().map(|row| Ok((row.try_get("digest")?, whereabouts(row)?))).collect()
-    }
-
-    pub async fn release_abandoned_blobs_of_any_tenant(&self, now_ms: i64) -> Result<()> {
-        let rows = sqlx::query("SELECT DISTINCT tenant_id, owner FROM blob_owners WHERE expires_at <= $1");
-        for row in rows.bind(now_ms).fetch_all(&self.pool).await? {
-            let tenant = row.id("tenant_id")?;
-            let mut owning = self.owning(&tenant, Durability::Unsynced).await?;
-            // Another gateway may have renewed some of them since.
-            owning.release_expired(&row.try_get::<String, _>("owner")?, now_ms).await?;
-            owning.commit().await?;
-        }
-        Ok(())
     }
 
     /// Some of the objects that are due for deletion. None is while a backup runs, whose snapshot may need it.

@@ -115,7 +115,7 @@ async fn prune(owning: &mut Owning<'_>, environment: &Environment, newest: u64) 
     .bind(newest.saturating_sub(KEPT_BUILDS) as i64)
     .bind(environment.active_version.unwrap_or(0) as i64);
     for build in old.fetch_all(&mut *owning.write).await? {
-        owning.release_all(&version_owner(&environment.id, build.count("version")?)).await?;
+        owning.depart(&version_owner(&environment.id, build.count("version")?)).await?;
     }
     Ok(())
 }
@@ -237,7 +237,7 @@ impl Store {
         if ended.execute(&mut *owning.write).await?.rows_affected() == 0 {
             return Ok(());
         }
-        owning.release_all(build.id.as_str()).await?;
+        owning.depart(build.id.as_str()).await?;
         owning.commit().await
     }
 

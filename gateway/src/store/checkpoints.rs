@@ -13,6 +13,7 @@ use super::blobs::Owning;
 use super::bulk::{Bulk, Cell};
 use super::engine::{Durability, Manner, Write};
 use super::files::{self, ArtifactChanges, ArtifactLimits};
+use super::releasing::PIECE;
 use super::row::{Columns, all, to_json};
 use super::sessions::Session;
 use super::tasks::Task;
@@ -99,13 +100,19 @@ impl Store {
         limits: ArtifactLimits,
     ) -> Result<Stored> {
         let (session, number) = (task.session_id.as_str(), *number as i64);
+        let mut digests: Vec<&str> =
+            changes.written.iter().filter_map(content).map(|blob| blob.digest.as_str()).collect();
         // Synced, because it frees blobs that the checkpoint before it needs.
-        let mut owning =
-            Owning::new(self.begin(Durability::Synced, Manner::Grouped).await?, &task.tenant).await?;
+        let mut owning = if changes.written.len() + changes.removed.len() > PIECE {
+            digests = self.hand_over(task, number, digests).await?;
+            self.owning(&task.tenant, Durability::Synced).await?
+        } else {
+            Owning::new(self.begin(Durability::Synced, Manner::Grouped).await?, &task.tenant).await?
+        };
         // First, because an update that waits for a row does not run its subquery again.
         sessions::lock(&mut owning.write, &task.session_id).await?;
         let advanced = sqlx::query(
-            "UPDATE sessions SET checkpoint = $2, checkpoint_task_id = $3
+            "UPDATE sessions SET checkpoint = $2, checkpoint_task_id = $3, checkpoint_unlisted = 0
              WHERE id = $1 AND checkpoint = $2 - 1 AND EXISTS (SELECT 1 FROM tasks WHERE id = $3 AND attempt = $4 AND finished_at IS NULL)
              AND COALESCE(runner_id, '') = $5",
         );
@@ -121,7 +128,7 @@ impl Store {
             == 0
         {
             let repeat = sqlx::query(
-                "SELECT id FROM sessions WHERE id = $1 AND checkpoint = $2 AND checkpoint_task_id = $3",
+                "SELECT checkpoint_unlisted FROM sessions WHERE id = $1 AND checkpoint = $2 AND checkpoint_task_id = $3",
             );
             let repeat = repeat
                 .bind(session)
@@ -129,20 +136,23 @@ impl Store {
                 .bind(task.id.as_str())
                 .fetch_optional(&mut *owning.write)
                 .await?;
-            return owning
-                .write
-                .give_up(repeat.map_or(Stored::Refused, |_| Stored::Yes { unlisted: 0 }))
-                .await;
+            let unlisted = repeat.map(|row| row.count("checkpoint_unlisted")).transpose()?;
+            let verdict =
+                unlisted.map_or(Stored::Refused, |unlisted| Stored::Yes { unlisted: unlisted as usize });
+            return owning.write.give_up(verdict).await;
         }
-        let digests: Vec<&str> =
-            changes.written.iter().filter_map(content).map(|blob| blob.digest.as_str()).collect();
         owning.add_inline(inline, &digests).await?;
         if !owning.own(session, digests).await?.is_empty() {
             return owning.write.give_up(Stored::Refused).await;
         }
         let earlier = replace_entries(&mut owning, session, number, changes).await?;
         let unlisted = files::change_artifacts(&mut owning.write, task, artifacts(&earlier), limits).await?;
-        owning.release_all(task.id.as_str()).await?;
+        // What is more than a piece, as an earlier attempt may have sent, runs out by itself.
+        owning.release_piece(task.id.as_str(), None).await?;
+        if unlisted > 0 {
+            let sql = "UPDATE sessions SET checkpoint_unlisted = $2 WHERE id = $1";
+            owning.write.defer(sql, [session.into(), (unlisted as i64).into()]).await?;
+        }
         if let Some(commit) = cloned {
             start_from_clone(&mut owning.write, &task.session_id, number, commit).await?;
         } else {
@@ -151,6 +161,36 @@ impl Store {
         }
         owning.commit().await?;
         Ok(Stored::Yes { unlisted })
+    }
+
+    /// Gives the session the task's blobs ahead of a large checkpoint, whose own commit is then short, and returns
+    /// those that are not stored yet. If the checkpoint never comes, the session keeps them until it is erased.
+    async fn hand_over<'a>(
+        &self,
+        task: &Task,
+        number: i64,
+        mut digests: Vec<&'a str>,
+    ) -> Result<Vec<&'a str>> {
+        digests.sort_unstable();
+        digests.dedup();
+        let mut missing = HashSet::new();
+        for piece in digests.chunks(PIECE) {
+            let mut owning = self.owning(&task.tenant, Durability::Unsynced).await?;
+            let is_awaited = sqlx::query(
+                "SELECT tasks.id FROM tasks JOIN sessions ON sessions.id = session_id
+                 WHERE tasks.id = $1 AND attempt = $2 AND finished_at IS NULL AND checkpoint = $3",
+            );
+            let is_awaited =
+                is_awaited.bind(task.id.as_str()).bind(i64::from(task.attempt())).bind(number - 1);
+            if is_awaited.fetch_optional(&mut *owning.write).await?.is_none() {
+                return Ok(digests);
+            }
+            missing.extend(owning.own(task.session_id.as_str(), piece.iter().copied()).await?);
+            owning.release(task.id.as_str(), piece).await?;
+            owning.commit().await?;
+        }
+        digests.retain(|digest| missing.contains(*digest));
+        Ok(digests)
     }
 }
 
@@ -196,15 +236,17 @@ async fn replace_entries(
             Cell::Text(Some(to_json(entry)?)),
         ])
     };
-    let rows = changes.written.iter().map(row).collect::<Result<_>>()?;
     let sql = "INSERT INTO entries (session_id, path, since_checkpoint, digest, entry) VALUES {list}";
-    Bulk::new(sql, []).insert(&mut owning.write, rows).await?;
+    for piece in changes.written.chunks(PIECE) {
+        Bulk::new(sql, []).insert(&mut owning.write, piece.iter().map(row).collect::<Result<_>>()?).await?;
+    }
 
     let dropped: Vec<String> = dropped.into_values().collect();
     let sql = "SELECT DISTINCT digest FROM entries WHERE session_id = $1 AND digest IN ({list})";
     let in_use = Bulk::new(sql, [session.into()]).over(&mut owning.write, &dropped).await?;
     let in_use: HashSet<String> = all(in_use, |row| row.try_get("digest"))?.into_iter().collect();
-    owning.release(session, dropped.into_iter().filter(|digest| !in_use.contains(digest)).collect()).await?;
+    let unused: Vec<&String> = dropped.iter().filter(|digest| !in_use.contains(*digest)).collect();
+    owning.release(session, &unused).await?;
     Ok(earlier)
 }
 

@@ -69,11 +69,15 @@ impl Store {
 
     /// Erases the unstored and deleted responses that nobody can still be reading.
     pub async fn erase_due_contents_of_any_tenant(&self, now_ms: i64) -> Result<()> {
-        let mut write = self.write().await?;
-        sqlx::query("DELETE FROM task_contents WHERE erase_at <= $1")
-            .bind(now_ms)
-            .execute(&mut *write)
-            .await?;
-        write.commit().await
+        // A few at a time, since a log can be large and SQLite has one writer.
+        let sql = "DELETE FROM task_contents WHERE task_id IN (SELECT task_id FROM task_contents WHERE erase_at <= $1 LIMIT 16)";
+        loop {
+            let mut write = self.write().await?;
+            let erased = sqlx::query(sql).bind(now_ms).execute(&mut *write).await?.rows_affected();
+            write.commit().await?;
+            if erased == 0 {
+                return Ok(());
+            }
+        }
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Connection, SqlSafeStr, Transaction};
+use terret_protocol::id::TenantId;
 use tokio::sync::Notify;
 
 use super::Result;
@@ -168,6 +169,13 @@ impl Store {
             (None, Manner::Leisurely) => Open::Postgres(self.pool.source.begin().await?),
             (None, _) => Open::Postgres(self.pool.source.begin_with(POSTGRES_BEGIN).await?),
         };
+        Ok(Write { transaction, trash_filled: self.trash_filled.clone(), fills_trash: false })
+    }
+
+    /// For a transaction that may take seconds.
+    pub(super) async fn begin_bulky(&self, durability: Durability, tenant: &TenantId) -> Result<Write> {
+        let Some(writer) = &self.sqlite else { return self.write_with(durability).await };
+        let transaction = Open::Sqlite(writer.begin_bulky(durability, tenant).await?);
         Ok(Write { transaction, trash_filled: self.trash_filled.clone(), fills_trash: false })
     }
 

@@ -135,15 +135,16 @@ impl Store {
             if build.optional_seconds("finished_at")?.is_none() {
                 return Ok(false);
             }
-            owning.release_all(&version_owner(id, build.count("version")?)).await?;
+            owning.depart(&version_owner(id, build.count("version")?)).await?;
         }
         sqlx::query("DELETE FROM environments WHERE id = $1")
             .bind(id.as_str())
             .execute(&mut *owning.write)
             .await?;
-        owning.release_all(id.as_str()).await?;
+        owning.depart(id.as_str()).await?;
         audit::record(&mut owning.write, actor, "environment.delete", id.as_str()).await?;
-        owning.commit().await.map(|()| true)
+        owning.commit().await?;
+        self.finish_departures(&actor.tenant).await.map(|()| true)
     }
 
     pub async fn environment(&self, tenant: &TenantId, id: &EnvironmentId) -> Result<Option<Environment>> {

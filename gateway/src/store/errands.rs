@@ -60,7 +60,7 @@ impl Store {
         let mut owning = self.owning(tenant, Durability::Unsynced).await?;
         let unlisted = sqlx::query("DELETE FROM errands WHERE tenant_id = $1 AND id = $2");
         unlisted.bind(tenant.as_str()).bind(id.as_str()).execute(&mut *owning.write).await?;
-        owning.release_all(id.as_str()).await?;
+        owning.depart(id.as_str()).await?;
         owning.commit().await
     }
 }

@@ -214,13 +214,13 @@ impl Store {
         if written.rows_affected() == 0 || !owning.own(id, bundles.clone()).await?.is_empty() {
             return Ok(false);
         }
-        let dropped = before
+        let dropped: Vec<String> = before
             .iter()
             .flat_map(bundles_of)
             .filter(|digest| !bundles.contains(digest))
             .map(str::to_owned)
             .collect();
-        owning.release(id, dropped).await?;
+        owning.release(id, &dropped).await?;
         audit::record(
             &mut owning.write,
             actor,

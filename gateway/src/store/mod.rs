@@ -34,6 +34,7 @@ pub mod outbox;
 mod pool;
 pub mod pushes;
 pub mod questions;
+mod releasing;
 mod row;
 pub mod runners;
 pub mod runs;

@@ -179,7 +179,8 @@ impl Store {
         row.as_ref().map(read).transpose()
     }
 
-    /// Returns the task that was still unfinished, which is now ended and has nowhere to write.
+    /// Returns the task that was still unfinished, which is now ended and has nowhere to write. A large session is
+    /// gone in full only after `finish_departures`.
     pub async fn delete_session(&self, actor: &Actor, id: &SessionId) -> Result<Option<ResponseId>> {
         let mut owning = self.owning(&actor.tenant, Durability::Synced).await?;
         let deleted = sqlx::query("DELETE FROM sessions WHERE tenant_id = $1 AND id = $2");
@@ -267,9 +268,6 @@ async fn erase(owning: &mut Owning<'_>, session: &SessionId, visibility: &str) -
         sqlx::query("UPDATE tasks SET visibility = $2 WHERE session_id = $1 AND visibility <> 'deleted'");
     hidden.bind(session.as_str()).bind(visibility).execute(&mut *owning.write).await?;
     for sql in [
-        "DELETE FROM task_contents WHERE task_id IN (SELECT id FROM tasks WHERE session_id = $1)",
-        "DELETE FROM entries WHERE session_id = $1",
-        "DELETE FROM files WHERE session_id = $1",
         "DELETE FROM secret_answers WHERE session_id = $1",
         "DELETE FROM memory_copies WHERE session_id = $1
          AND NOT EXISTS (SELECT 1 FROM memory_copies own WHERE own.session_id = $1 AND own.observed = 1)",
@@ -281,7 +279,7 @@ async fn erase(owning: &mut Owning<'_>, session: &SessionId, visibility: &str) -
         "SELECT id FROM tasks WHERE session_id = $1 AND EXISTS (SELECT 1 FROM blob_owners WHERE owner = tasks.id)",
     );
     for holder in holders.bind(session.as_str()).fetch_all(&mut *owning.write).await? {
-        owning.release_all(&holder.try_get::<String, _>("id")?).await?;
+        owning.depart(&holder.try_get::<String, _>("id")?).await?;
     }
-    owning.release_all(session.as_str()).await
+    owning.depart(session.as_str()).await
 }

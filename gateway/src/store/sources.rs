@@ -91,7 +91,7 @@ async fn settle(
     {
         digests.remove(&row.try_get::<String, _>("digest")?);
     }
-    owning.release(id.as_str(), digests.into_iter().collect()).await?;
+    owning.release(id.as_str(), &Vec::from_iter(digests)).await?;
     audit::record(&mut owning.write, actor, "environment.edit", id.as_str()).await?;
     owning.commit().await
 }

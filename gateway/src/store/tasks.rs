@@ -6,6 +6,7 @@ use terret_protocol::id::{HarnessId, KeyId, ResponseId, RunId, RunnerId, Session
 
 use super::attempts::EarlierAttempt;
 use super::bulk::Bulk;
+use super::engine::Durability;
 use super::row::{Columns, all};
 use super::{Actor, Page, Result, Store, Window, audit};
 
@@ -204,7 +205,7 @@ impl Store {
 
     /// Hides a response, and erases its content unless the task still needs it. False if there is none.
     pub async fn delete_response(&self, actor: &Actor, id: &ResponseId) -> Result<bool> {
-        let mut write = self.write().await?;
+        let mut write = self.begin_bulky(Durability::Synced, &actor.tenant).await?;
         let untitled = sqlx::query(
             "UPDATE sessions SET title = '', lower_title = ''
              WHERE id = (SELECT session_id FROM tasks WHERE tenant_id = $1 AND id = $2) AND title_task_id = $2",

@@ -4,20 +4,29 @@ use std::mem::take;
 use std::sync::Arc;
 
 use sqlx::AnyConnection;
-use tokio::sync::{mpsc, oneshot};
+use terret_protocol::id::TenantId;
+use tokio::sync::{OwnedMutexGuard, mpsc, oneshot};
 
 use super::Result;
 use super::engine::Durability;
 use super::script::Script;
+use crate::per_tenant::PerTenant;
 
 const MAX_GROUP: usize = 32;
+/// In KiB. Indexes of digests are written at random, which takes twice as long with SQLite's usual cache.
+const LARGE_CACHE: &str = "PRAGMA cache_size = -32000";
+const USUAL_CACHE: &str = "PRAGMA cache_size = -2000";
 
 #[derive(Clone)]
-pub(super) struct Writer(mpsc::UnboundedSender<Request>);
+pub(super) struct Writer {
+    requests: mpsc::UnboundedSender<Request>,
+    bulky_turns: Arc<PerTenant>,
+}
 
 struct Request {
     durability: Durability,
     joins: bool,
+    bulky_turn: Option<OwnedMutexGuard<()>>,
     reply: oneshot::Sender<Result<Loan>>,
 }
 
@@ -44,13 +53,27 @@ impl Writer {
             Group { connection, waiters: Vec::new(), deferred: Script::default(), durability: None },
             queue,
         ));
-        Self(requests)
+        Self { requests, bulky_turns: Arc::default() }
     }
 
     /// One that `joins` a group may read what the others in it have not yet committed.
     pub async fn begin(&self, durability: Durability, joins: bool) -> Result<Loan> {
+        self.queue(durability, joins, None).await
+    }
+
+    /// Only one of a tenant's is in the queue at a time. Several in a row could outlast the runners' leases.
+    pub async fn begin_bulky(&self, durability: Durability, tenant: &TenantId) -> Result<Loan> {
+        self.queue(durability, false, Some(self.bulky_turns.lock(tenant).await)).await
+    }
+
+    async fn queue(
+        &self,
+        durability: Durability,
+        joins: bool,
+        bulky_turn: Option<OwnedMutexGuard<()>>,
+    ) -> Result<Loan> {
         let (reply, loan) = oneshot::channel();
-        _ = self.0.send(Request { durability, joins, reply });
+        _ = self.requests.send(Request { durability, joins, bulky_turn, reply });
         loan.await.map_err(|_| sqlx::Error::WorkerCrashed)?
     }
 }
@@ -106,7 +129,7 @@ async fn serve(mut group: Group, mut queue: mpsc::UnboundedReceiver<Request>) ->
     while queue.recv_many(&mut requests, MAX_GROUP).await > 0 {
         let is_synced = requests.iter().any(|request| request.durability == Durability::Synced);
         let durability = if is_synced { Durability::Synced } else { Durability::Unsynced };
-        for Request { joins, reply, .. } in requests.drain(..) {
+        for Request { joins, bulky_turn, reply, .. } in requests.drain(..) {
             if !joins {
                 group.commit().await;
             }
@@ -114,11 +137,18 @@ async fn serve(mut group: Group, mut queue: mpsc::UnboundedReceiver<Request>) ->
                 _ = reply.send(Err(error));
                 continue;
             }
+            if bulky_turn.is_some() {
+                group.set(LARGE_CACHE).await;
+            }
             let (lender, returned) = oneshot::channel();
             _ = reply.send(Ok(Loan { held: Some((group.connection, lender)), deferred: Script::default() }));
             let Return { connection, deferred, waiter } = returned.await.ok()?;
             group.connection = connection;
             group.take_back(deferred, waiter).await;
+            if bulky_turn.is_some() {
+                group.commit().await;
+                group.set(USUAL_CACHE).await;
+            }
         }
         group.commit().await;
     }
@@ -129,6 +159,10 @@ impl Group {
     async fn run(&mut self, sql: &'static str) -> Result<()> {
         self.deferred.push(sql, []);
         take(&mut self.deferred).run(&mut self.connection).await
+    }
+
+    async fn set(&mut self, pragma: &'static str) {
+        _ = sqlx::query(pragma).persistent(false).execute(&mut self.connection).await;
     }
 
     async fn admit(&mut self, durability: Durability) -> Result<()> {
@@ -155,10 +189,7 @@ impl Group {
         self.deferred = deferred.unwrap_or_default();
         if !keeps_writes {
             // A write to memories turns it on, and a rollback does not undo a pragma.
-            _ = sqlx::query("PRAGMA secure_delete = OFF")
-                .persistent(false)
-                .execute(&mut self.connection)
-                .await;
+            self.set("PRAGMA secure_delete = OFF").await;
         }
         if !keeps_writes && self.waiters.is_empty() {
             // It fails only if SQLite has rolled back by itself.
@@ -238,6 +269,27 @@ mod tests {
         drop(loan);
         let mut loan = writer.begin(Durability::Unsynced, false).await.unwrap();
         assert_eq!(numbers(&mut loan, "SELECT * FROM pragma_secure_delete").await, [0]);
+    }
+
+    #[tokio::test]
+    async fn a_tenants_bulky_writes_let_others_go_between() {
+        let (writer, [heavy, other]) = (writer().await, [(); 2].map(|()| TenantId::generate()));
+        let write = async |(tenant, number): (Option<&TenantId>, i64)| {
+            let mut loan = match tenant {
+                Some(tenant) => writer.begin_bulky(Durability::Unsynced, tenant).await.unwrap(),
+                None => writer.begin(Durability::Unsynced, true).await.unwrap(),
+            };
+            let cache = numbers(&mut loan, "SELECT * FROM pragma_cache_size").await;
+            assert_eq!(cache, [if tenant.is_some() { -32000 } else { -2000 }]);
+            loan.deferred.push("INSERT INTO marks VALUES ($1)", [number.into()]);
+            loan.end(true).await.unwrap();
+        };
+        join_all(
+            [Some(&heavy), Some(&heavy), Some(&heavy), None, Some(&other)].into_iter().zip(0..).map(write),
+        )
+        .await;
+        let mut loan = writer.begin(Durability::Unsynced, false).await.unwrap();
+        assert_eq!(numbers(&mut loan, "SELECT n FROM marks ORDER BY rowid").await, [0, 3, 4, 1, 2]);
     }
 
     proptest! {

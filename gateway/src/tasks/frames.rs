@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use futures_util::{Stream, TryStreamExt, stream};
-use terret_protocol::id::{ResponseId, TenantId};
-use tokio::sync::Mutex;
+use terret_protocol::id::ResponseId;
 
 use crate::error::Result;
 use crate::holdings::{Holding, Holdings, Party};
+use crate::per_tenant::PerTenant;
 use crate::store::log::Batch;
 use crate::store::tasks::Task;
 use crate::store::{self, Store};
@@ -90,7 +90,7 @@ pub fn in_pieces(
 /// readers share one copy.
 pub struct LargeBatches {
     holdings: Holdings,
-    tenants: parking_lot::Mutex<HashMap<TenantId, Arc<Mutex<Held>>>>,
+    tenants: PerTenant<Held>,
 }
 
 type Held = HashMap<(ResponseId, u64), (Weak<Batch>, Weak<Holding>)>;
@@ -103,12 +103,11 @@ impl LargeBatches {
     /// `outline` with its events, unless the log has been erased. A tenant reads one at a time, as reading copies it.
     /// While its share is used up, it waits for its other streams to be read or dropped.
     pub async fn fill(&self, store: &Store, task: &Task, outline: &Batch) -> store::Result<Option<Sending>> {
-        let own = self.tenants.lock().entry(task.tenant.clone()).or_default().clone();
         let key = (task.id.clone(), outline.fact_count);
         let mut holding = self.holdings.open(&Party::Tenant(task.tenant.clone()));
         let mut total = holding.total();
         let mut held = loop {
-            let held = own.lock().await;
+            let held = self.tenants.lock(&task.tenant).await;
             let shared = held.get(&key).and_then(|(batch, holding)| batch.upgrade().zip(holding.upgrade()));
             if let Some((batch, holding)) = shared {
                 return Ok(Some(Sending { batch, _holding: Some(holding) }));

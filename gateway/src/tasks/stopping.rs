@@ -53,7 +53,7 @@ impl Gateway {
             let unfinished = store.delete_session(&actor, &session.id).await?;
             cluster.automation.notify_one();
             dispatcher.discard(&session, unfinished).await;
-            Ok(())
+            Ok(store.finish_departures(&actor.tenant).await?)
         };
         tokio::spawn(deletion).await?
     }

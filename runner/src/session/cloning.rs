@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use terret_checkpoint::Error;
 use terret_protocol::fact::Outcome;
 use terret_protocol::git::Origin;
 use terret_sandbox::Cell;
@@ -53,9 +52,7 @@ impl Turn<'_> {
         let Some(mut workspace) = session.workspace.take() else { return Ok(cell) };
         let save = move |transfer: &Transfer| match workspace.save_clone(rules, commit, transfer) {
             Ok(saved) => Ok(Ok((saved, workspace))),
-            Err(error @ (Error::TooManyEntries { .. } | Error::TooLarge { .. })) => {
-                Ok(Err(error.to_string()))
-            }
+            Err(error) if error.is_limit() => Ok(Err(error.to_string())),
             Err(error) => Err(error.into()),
         };
         let (saved, workspace) = self.transfer(&runner, "save the clone", save).await?.map_err(failed)?;

@@ -140,10 +140,8 @@ impl Workspace {
         self.saved = None;
         self.try_to_save(rules, cli_names, even_unchanged, None, transfer).unwrap_or_else(|error| {
             tracing::warn!("the session's files were not saved: {error}");
-            let cause = match error {
-                Error::TooManyEntries { .. } | Error::TooLarge { .. } => error.to_string(),
-                _ => "the server's log says why".to_owned(),
-            };
+            let cause =
+                if error.is_limit() { error.to_string() } else { "the server's log says why".to_owned() };
             let message = format!("The task's files were not saved and cannot be downloaded: {cause}.");
             Saved { citations: Vec::new(), warnings: vec![Warning::new(WarningCode::FilesNotSaved, message)] }
         })

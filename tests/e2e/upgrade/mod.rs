@@ -18,6 +18,7 @@ use crate::backup::terret;
 /// Tables that a backup holds but that are empty while nothing runs. Those that it leaves out describe processes.
 const EMPTY_AT_REST: &[(&str, &str)] = &[
     ("allowances", "what a running task may spend; one that was cut off keeps it only for that month"),
+    ("departed_owners", "a large deletion that is under way"),
     ("pushes", "a push that a request is waiting for"),
 ];
 

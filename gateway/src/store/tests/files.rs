@@ -10,12 +10,14 @@ use crate::store::blobs::Whereabouts;
 use crate::store::checkpoints::{Earlier, Stored};
 use crate::store::files::{ArtifactChanges, ArtifactLimits};
 use crate::store::harnesses::{Condition, SkillSetting};
+use crate::store::releasing::PIECE;
 use crate::store::tasks::Task;
 use crate::store::{Store, Window};
 
 on_both_databases!(
     a_checkpoint_follows_the_last_and_may_be_sent_twice,
     a_checkpoint_may_be_larger_than_a_statement,
+    a_large_checkpoint_changes_hands_in_pieces,
     a_blob_is_trashed_with_its_last_owner,
     what_is_abandoned_is_trashed_in_a_day,
     a_build_that_is_given_up_frees_what_it_held,
@@ -115,11 +117,44 @@ async fn a_checkpoint_may_be_larger_than_a_statement(store: &Store, _: &str) {
     let digests: Vec<&str> = paths.iter().map(|path| &path[10..path.len().min(20)]).collect();
     fixture.send(task.id.as_str(), &digests).await;
     let files: Vec<(&str, &str)> = paths.iter().map(String::as_str).zip(digests).collect();
-    for number in [1, 2] {
+    for number in [1, 1, 2] {
         assert_eq!(fixture.save(&task, number, &files).await, Stored::Yes { unlisted: 100 });
     }
     assert_eq!(store.entries(&task).await.unwrap().len(), 600);
     assert_eq!(store.artifacts(&task.tenant, &task.session_id).await.unwrap().len(), 500);
+}
+
+async fn a_large_checkpoint_changes_hands_in_pieces(store: &Store, _: &str) {
+    let fixture = Fixture::new(store, "a").await;
+    let stored_blobs =
+        async || store.tenant(&fixture.actor.tenant).await.unwrap().stored_bytes / blob("").size;
+    let paths: Vec<String> = (0..PIECE + 10).map(|number| format!("workspace/{number}")).collect();
+    let digests: Vec<&str> = paths.iter().map(|path| &path[10..]).collect();
+    let files: Vec<(&str, &str)> = paths.iter().map(String::as_str).zip(digests.iter().copied()).collect();
+    let task = fixture.accept(None, None, true).await;
+    fixture.send(task.id.as_str(), &digests[1..]).await;
+    assert_eq!(fixture.save(&task, 1, &files).await, Stored::Refused, "one file's bytes are missing");
+    assert_eq!(store.entries(&task).await.unwrap(), []);
+    store.release_blobs(&task.tenant, task.id.as_str()).await.unwrap();
+    assert_eq!(stored_blobs().await, files.len() as u64 - 1, "the session has them already");
+    fixture.send(task.id.as_str(), &[digests[0], "unused"]).await;
+    for _ in 0..2 {
+        assert!(matches!(fixture.save(&task, 1, &files).await, Stored::Yes { .. }));
+    }
+    store.release_abandoned_blobs_of_any_tenant(now_ms() + 2 * DAY_MS).await.unwrap();
+    assert_eq!(stored_blobs().await, files.len() as u64);
+
+    store.delete_session(&fixture.actor, &task.session_id).await.unwrap();
+    assert_eq!((store.entries(&task).await.unwrap().len(), stored_blobs().await), (10, files.len() as u64));
+    store.finish_departures_of_any_tenant().await.unwrap();
+    assert!(!store.has_rows("entries").await.unwrap() && !store.has_rows("files").await.unwrap());
+    assert_eq!((stored_blobs().await, store.has_rows("departed_owners").await.unwrap()), (0, false));
+
+    // A checkpoint that comes too late gives the erased session nothing.
+    fixture.send("another", &digests).await;
+    assert_eq!(fixture.save(&task, 2, &files).await, Stored::Refused);
+    store.release_blobs(&task.tenant, "another").await.unwrap();
+    assert_eq!(stored_blobs().await, 0);
 }
 
 async fn a_blob_is_trashed_with_its_last_owner(store: &Store, _: &str) {
