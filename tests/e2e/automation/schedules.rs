@@ -143,10 +143,9 @@ async fn a_schedule_is_checked_previewed_and_tried_and_its_failures_are_told() {
 #[tokio::test]
 async fn a_schedule_that_cannot_be_read_holds_up_no_other_tenants() {
     let stack = Stack::start().await;
-    schedule(&stack.api, "damaged", "hi", json!({ "cron": SELDOM })).await;
+    schedule(&stack.tenant("other").await, "damaged", "hi", json!({ "cron": SELDOM })).await;
     terret_testkit::run_sql(&stack.sqlite_url(), "UPDATE definitions SET spec = '{}', due_at = 1").await;
-    let other = stack.tenant("other").await;
-    let sound = schedule(&other, "sound", "hi", json!({})).await;
-    let runs = pause_when(&other, &sound, |runs| !runs.is_empty()).await;
-    settled(&other, &runs[0], "completed").await;
+    let sound = schedule(&stack.api, "sound", "hi", json!({})).await;
+    let runs = pause_when(&stack.api, &sound, |runs| !runs.is_empty()).await;
+    settled(&stack.api, &runs[0], "completed").await;
 }

@@ -32,7 +32,7 @@ async fn unfinished_bodies_use_up_only_their_own_tenants_share() {
     let large = json!({ "input": "x".repeat(4000) });
     let refusal = stack.api.post("/v1/preflight", large.clone()).await.refused(429, "rate_limited");
     assert!(refusal["message"].as_str().unwrap().contains("16384 bytes"), "{refusal}");
-    other.complete(large.clone()).await;
+    other.post("/v1/preflight", large.clone()).await.ok();
 
     drop(held);
     let is_taken =

@@ -45,7 +45,7 @@ async fn large_bodies_and_reads_wait_only_for_their_own_tenants() {
         until_waiting(HOLDERS - 2).await;
         api.complete("small").await;
         api.get(&format!("/v1/shares/{}", link["id"].as_str().unwrap())).await.ok();
-        other.complete(large("theirs")).await;
+        other.post("/v1/preflight", json!({ "input": large("theirs") })).await.ok();
         other.get("/v1/harnesses").await.ok();
         tokio::select! {
             (_, at, _) = select_all(reads.iter().map(|path| Box::pin(api.get(path)))) => panic!("{} did not wait", reads[at]),
