@@ -83,7 +83,8 @@ fn is_heavy(Replay { fold, weight, .. }: &Replay, facts: &[Fact]) -> bool {
 
 fn count_ending(task: &Task, response: &Response) {
     let status = response.status.as_str();
-    tracing::info!(task = %task.id, status, "task ended");
+    let error = response.error.as_ref().map(|error| error.code.as_str());
+    tracing::info!(task = %task.id, status, error, "task ended");
     let (active_ms, waiting_ms) = task.times_until(now_ms());
     let interrupted = response.error.as_ref().and_then(WorkspaceState::after).is_some();
     metrics::counter!("terret_tasks_total", "status" => status).increment(1);

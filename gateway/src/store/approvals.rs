@@ -15,7 +15,7 @@ use super::{Actor, Page, Result, Store, Window, audit, interventions};
 
 const SELECT: &str =
     "SELECT approvals.*, session_id, harness_id FROM approvals JOIN tasks ON tasks.id = task_id
-                      WHERE approvals.tenant_id = $1 AND (visibility <> 'deleted' OR finished_at IS NULL)";
+                      WHERE approvals.tenant_id = $1 AND (visibility NOT IN ('deleted', 'expired') OR finished_at IS NULL)";
 
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(tag = "object", rename = "approval")]

@@ -13,8 +13,8 @@ use super::{Result, Store};
 /// How many blobs change hands in about a tenth of a second.
 pub(super) const PIECE: usize = 2_000;
 
-/// A piece of each kind of a session's rows, with its size. Its latest task goes first, since that may be running.
-const SESSION_ROWS: [(&str, usize); 3] = [
+/// Each deletes a piece of a session's rows. Its latest task goes first, since that may be running.
+const SESSION_PIECES: [(&str, usize); 3] = [
     (
         "DELETE FROM task_contents WHERE task_id IN (
              SELECT id FROM tasks JOIN task_contents ON task_id = id WHERE session_id = $1 ORDER BY id DESC LIMIT $2)",
@@ -27,6 +27,10 @@ const SESSION_ROWS: [(&str, usize); 3] = [
         PIECE,
     ),
 ];
+/// A piece that is not full does not show that it was the last, since upkeep deletes contents too.
+const SESSION_HAS_ROWS: &str = "SELECT 1 WHERE EXISTS (SELECT 1 FROM entries WHERE session_id = $1)
+    OR EXISTS (SELECT 1 FROM files WHERE session_id = $1)
+    OR EXISTS (SELECT 1 FROM tasks JOIN task_contents ON task_id = id WHERE session_id = $1)";
 
 impl Owning<'_> {
     pub async fn release(&mut self, owner: &str, digests: &[impl AsRef<str> + Sync]) -> Result<()> {
@@ -53,12 +57,15 @@ impl Owning<'_> {
 
     /// Returns whether there may be more. A session's blobs go last, so that no row names one that is gone.
     async fn clear_piece(&mut self, owner: &str) -> Result<bool> {
-        let mut has_more = false;
-        for (sql, size) in SESSION_ROWS.into_iter().filter(|_| SessionId::parse(owner).is_some()) {
-            let deleted = sqlx::query(sql).bind(owner).bind(size as i64).execute(&mut *self.write).await?;
-            has_more |= deleted.rows_affected() == size as u64;
+        if SessionId::parse(owner).is_some() {
+            for (sql, size) in SESSION_PIECES {
+                sqlx::query(sql).bind(owner).bind(size as i64).execute(&mut *self.write).await?;
+            }
+            if sqlx::query(SESSION_HAS_ROWS).bind(owner).fetch_optional(&mut *self.write).await?.is_some() {
+                return Ok(true);
+            }
         }
-        Ok(has_more || self.release_piece(owner, None).await?)
+        self.release_piece(owner, None).await
     }
 
     /// Returns whether there may be more.
@@ -115,11 +122,13 @@ impl Store {
 
     /// For those that no request waits for, and those that a crash cut off.
     pub async fn finish_departures_of_any_tenant(&self) -> Result<()> {
-        for row in sqlx::query("SELECT DISTINCT tenant_id FROM departed_owners").fetch_all(&self.pool).await?
-        {
-            self.finish_departures(&row.id("tenant_id")?).await?;
+        let tenants = sqlx::query("SELECT DISTINCT tenant_id FROM departed_owners");
+        // One tenant's failure must not keep the others'.
+        let mut outcome = Ok(());
+        for row in tenants.fetch_all(&self.pool).await? {
+            outcome = outcome.and(self.finish_departures(&row.id("tenant_id")?).await);
         }
-        Ok(())
+        outcome
     }
 
     async fn release_in_pieces(

@@ -37,8 +37,6 @@ impl Gateway {
         let source = self.session(&task.tenant, &task.session_id).await?;
         self.check_saved(task).await?;
         let inheritance = self.files_at(&source, task.checkpoints.1, &[]).await?;
-        // Erased files must not pass for an empty workspace.
-        self.session(&task.tenant, &task.session_id).await?;
         Ok(StartingFiles { source, inheritance })
     }
 
@@ -122,6 +120,8 @@ impl Gateway {
             let blob = content(entry)?.clone();
             Some((names.take(entry.path.readable().strip_prefix("workspace/")?)?, blob))
         };
+        // Files that are being erased must not pass for the workspace.
+        self.session(&session.tenant, &session.id).await?;
         Ok(Inheritance {
             artifacts: entries.iter().filter_map(artifact).collect(),
             entries,
