@@ -10,9 +10,9 @@ use walkdir::WalkDir;
 const ORDERS: [(&str, &str); 4] = [
     (
         "gateway/src",
-        "error fields settings wakeups monitoring store access vault secrets cluster passwords budgets blobs connections \
-         dispatch sessions files git environments harnesses memories tasks approvals terminals webhooks automation upkeep \
-         backup api",
+        "error fields settings wakeups holdings per_tenant monitoring store access vault secrets cluster passwords budgets \
+         blobs connections dispatch sessions files git environments harnesses memories tasks approvals terminals webhooks \
+         automation upkeep backup api",
     ),
     (
         "broker/src",
